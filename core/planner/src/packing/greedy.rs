@@ -83,7 +83,7 @@ pub fn efficiencies(problem: &Problem, worths: &[f64]) -> Vec<f64> {
     (0..problem.bins.len()).map(|bin| worth_of(&pass.fill(bin), worths) / problem.bins[bin].price).collect()
 }
 
-fn worth_of(items: &[(usize, u32)], worths: &[f64]) -> f64 {
+pub fn worth_of(items: &[(usize, u32)], worths: &[f64]) -> f64 {
     items.iter().map(|(item, count)| worths[*item] * f64::from(*count)).sum()
 }
 

@@ -7,10 +7,11 @@ use crate::packing::problem::Problem;
 
 const LEVELS: usize = keys::DEFERRAL_TAINTS.len();
 
-/// How far an unfunded shape's weight, the total and the cuts move, in steps.
+/// How far an unfunded shape's weight, the total, the cuts and the reserve move, in steps.
 const LEAST_SHIFT: f64 = 0.3;
 const GROWTH: f64 = 0.3;
 const SLIDE: f64 = 3.0;
+const SWELL: f64 = 8.0;
 
 /// No node is deferred.
 pub const NO_CUTS: [f64; LEVELS] = [f64::INFINITY; LEVELS];
@@ -22,6 +23,8 @@ pub struct Genome {
     pub total: f64,
     /// With the nodes lined up from cheap to dear, the shares of the money after which they are deferred once more.
     pub cuts: [f64; LEVELS],
+    /// The share of every shape's nodes that is deferred once more, so that large pods at the end of the queue find room.
+    pub reserve: f64,
 }
 
 /// By bin.
@@ -52,7 +55,8 @@ impl Genome {
         let (mut money, mut turn, mut end) = (0.0, 0, 1.0);
         for (shape, weight) in funded.sorted_by(|a, b| bins[b.0[0]].price.total_cmp(&bins[a.0[0]].price)) {
             let (share, price) = (weight / sum, bins[shape[0]].price);
-            let deferral = self.cuts.iter().map(|cut| ((end - cut) / share).clamp(0.0, 1.0)).sum();
+            let deferral = self.cuts.iter().map(|cut| ((end - cut) / share).clamp(0.0, 1.0)).sum::<f64>();
+            let deferral = (deferral + self.reserve).min(LEVELS as f64);
             shape.iter().for_each(|bin| purchase.deferrals[*bin] = deferral);
             (money, end) = (money + self.total / stride as f64 * share, end - share);
             while money > price / 2.0 {
@@ -72,10 +76,12 @@ impl Genome {
         let shifts: Vec<_> =
             self.weights.iter().map(|weight| bell() * (LEAST_SHIFT + weight.max(0.0).sqrt())).collect();
         let (growth, slides) = (GROWTH * bell(), self.cuts.map(|_| SLIDE * bell()));
+        let swell = bell();
         [step, -step].map(|step| Self {
             weights: self.weights.iter().zip(&shifts).map(|(weight, shift)| weight + step * shift).collect(),
             total: (self.total * (1.0 + step * growth)).max(floor),
             cuts: std::array::from_fn(|at| self.cuts[at] + step * slides[at]),
+            reserve: self.reserve * (1.0 + step * SWELL * swell).max(0.0),
         })
     }
 
@@ -88,6 +94,7 @@ impl Genome {
             weights: (0..shapes).map(|at| average(&|genome| genome.weights[at]).max(-step)).collect(),
             total: average(&|genome| genome.total),
             cuts: std::array::from_fn(|at| average(&|genome| genome.cuts[at])),
+            reserve: average(&|genome| genome.reserve),
         }
     }
 }

@@ -3,6 +3,7 @@
 //! kube-scheduler spreads, so on the cheapest nodes it strands pods that a second purchase must pay for.
 //! A search moves money between shapes, chooses nodes for the scheduler to fill late, and scores each mix by its [`Rehearsal`].
 
+mod blends;
 mod genome;
 mod pools;
 mod rehearsal;

@@ -1,5 +1,8 @@
 //! Plays a purchase through the scheduler's scoring, to see which pods it would strand.
 
+use std::cmp::Reverse;
+use std::f64::consts::GOLDEN_RATIO;
+
 use plimsoll_simulator::{PodId, Scheduler, Snapshot};
 use rayon::prelude::*;
 
@@ -19,7 +22,7 @@ pub struct Rehearsal<'r, 'a> {
     problem: &'r Problem,
     /// One for each thread.
     stages: Vec<Snapshot<'a>>,
-    /// With their worth.
+    /// With their worth, the most urgent and then the oldest first.
     pods: Vec<(PodId, f64)>,
     /// One pod in this many is played.
     pub stride: usize,
@@ -43,7 +46,9 @@ impl<'r, 'a> Rehearsal<'r, 'a> {
             problem.standing.iter().for_each(|(pod, node)| stage.place(*pod, *node));
         }
         let stages = vec![stage; rayon::current_num_threads().min(4)];
-        Self { board, problem, stages, pods: pods.skip(stride / 2).step_by(stride).collect(), stride }
+        let mut pods: Vec<_> = pods.skip(stride / 2).step_by(stride).collect();
+        pods.sort_by_key(|(pod, _)| (Reverse(board.pod(*pod).spec.priority), board.pod(*pod).created));
+        Self { board, problem, stages, pods, stride }
     }
 
     /// About how many node scores one play takes.
@@ -63,6 +68,19 @@ impl<'r, 'a> Rehearsal<'r, 'a> {
         outcomes
     }
 
+    /// The scheduler goes round its waiting pods by priority and then by age, which is known only to the second.
+    /// Nodes open wherever in that round it happens to be. Successive seeds spread that point evenly.
+    fn queue(&self, seed: u64) -> Vec<(PodId, f64)> {
+        let (mut queue, mut random) = (self.pods.clone(), fastrand::Rng::with_seed(seed));
+        let pod = |(id, _): &(PodId, f64)| self.board.pod(*id);
+        let start = (seed as f64 * GOLDEN_RATIO).fract();
+        for peers in queue.chunk_by_mut(|a, b| pod(a).spec.priority == pod(b).spec.priority) {
+            peers.chunk_by_mut(|a, b| pod(a).created == pod(b).created).for_each(|twins| random.shuffle(twins));
+            peers.rotate_left((start * peers.len() as f64) as usize);
+        }
+        queue
+    }
+
     fn play_one(&self, stage: &mut Snapshot<'a>, purchase: &Purchase, seed: u64) -> Stranded {
         let mark = stage.mark();
         let (first, mut nodes, mut levels) = (stage.node_count(), Vec::new(), Vec::new());
@@ -75,11 +93,7 @@ impl<'r, 'a> Rehearsal<'r, 'a> {
         let pods: Vec<_> = self.pods.iter().map(|(pod, _)| *pod).collect();
         let mut scheduler = Scheduler::new(stage, nodes, &pods, self.board.request.settings.general.scoring, seed);
         scheduler.add_soft_taints(|node| levels[node.0 as usize - first]);
-        // The queue goes by priority and then by age, which is known only to the second.
-        let mut queue = self.pods.clone();
-        fastrand::Rng::with_seed(seed).shuffle(&mut queue);
-        queue
-            .sort_by_cached_key(|(pod, _)| (std::cmp::Reverse(stage.pod(*pod).spec.priority), stage.pod(*pod).created));
+        let mut queue = self.queue(seed);
         for attempt in 0..TRIES {
             queue.retain(|(pod, _)| {
                 (attempt > 0 && !stage.is_fragile(stage.class_of(*pod))) || scheduler.schedule(stage, *pod).is_none()

@@ -1,5 +1,7 @@
 //! An evolution strategy that moves money between shapes.
 
+use std::ops::Range;
+
 use itertools::Itertools;
 
 use super::genome::{Genome, Purchase};
@@ -8,8 +10,10 @@ use crate::packing::problem::Problem;
 
 pub const OFFSPRING: usize = 16;
 const PARENTS: usize = 4;
-const FINALISTS: usize = 3;
-const FINAL_PLAYS: u32 = 4;
+const FINALISTS: usize = 2;
+const FINAL_PLAYS: u32 = 8;
+/// Beyond those that the search has been fitted to.
+const FRESH_SEEDS: u64 = 1000;
 
 /// What a stranded pod costs, as a multiple of its share of a node: top-ups are small, and pack worse.
 const TOP_UP_MARKUP: f64 = 1.15;
@@ -18,6 +22,11 @@ const TOLERATED_SHARE: f64 = 0.03;
 const IMPATIENCE: f64 = 2.0;
 /// Taints are written only to save this share of the bill.
 const COST_OF_DEFERRING: f64 = 0.005;
+
+/// A start that costs this much more than the best has no hope.
+const HANDICAP: f64 = 1.05;
+/// This near to the floor, the order of the pods matters more than anything that a search could gain.
+const GOOD_ENOUGH: f64 = 1.05;
 
 /// The step size at the first and the last generation, as shares of the bill.
 const STEPS: (f64, f64) = (0.04, 0.008);
@@ -32,14 +41,19 @@ pub struct Search<'r, 'a> {
 }
 
 impl Search<'_, '_> {
-    /// Races the starts, and goes on from the winner. Returns what the last generations would buy.
-    pub fn run(&mut self, mut starts: Vec<Genome>, generations: usize) -> Vec<Purchase> {
+    /// Races the starts, and goes on from the winner. Returns what the starts and the last generations would buy.
+    pub fn run(&mut self, starts: Vec<(f64, Genome)>, generations: usize) -> Vec<Purchase> {
+        let best = starts.first().map_or(self.floor, |(bill, _)| *bill);
+        let (generations, most) =
+            if best <= GOOD_ENOUGH * self.floor { (0, best) } else { (generations, HANDICAP * best) };
+        let mut starts = starts.into_iter().filter(|(bill, _)| *bill <= most).map(|(_, start)| start).collect_vec();
         let heat = if starts.len() > 1 { generations / (2 * starts.len()) } else { 0 };
-        let (mut seeds, mut finalists) = (1.., Vec::new());
+        let mut finalists: Vec<_> = starts.iter().map(|start| start.purchase(self.problem, &self.shapes, 1)).collect();
+        let mut seeds = 1..;
         for seed in seeds.by_ref().take(heat) {
             starts = starts.iter().map(|mean| self.evolve(mean, STEPS.0, seed)).collect();
         }
-        let winner = starts.iter().zip(self.bills(&starts, 0)).min_by(|a, b| a.1.total_cmp(&b.1));
+        let winner = starts.iter().zip(self.mean_bills(&starts, 0..2)).min_by(|a, b| a.1.total_cmp(&b.1));
         let Some(mut mean) = winner.map(|(genome, _)| genome.clone()) else { return finalists };
         let left = generations - heat * starts.len();
         for (generation, seed) in (0..left).zip(seeds) {
@@ -55,15 +69,16 @@ impl Search<'_, '_> {
         let pairs = (0..OFFSPRING / 2).flat_map(|_| mean.mirrored_pair(step, self.floor, &mut self.random));
         let offspring: Vec<_> = pairs.collect();
         // One order of pods for the whole generation, so that luck does not choose the parents.
-        let bills = self.bills(&offspring, seed);
+        let bills = self.mean_bills(&offspring, seed..seed + 1);
         let best = (0..OFFSPRING).sorted_by(|a, b| bills[*a].total_cmp(&bills[*b])).take(PARENTS);
         Genome::mean(&best.map(|at| &offspring[at]).collect_vec(), step)
     }
 
-    /// What each is expected to cost, with the pods in the order that the seed gives.
-    pub fn bills(&mut self, genomes: &[Genome], seed: u64) -> Vec<f64> {
+    /// What each is expected to cost, over the orders of pods that the seeds give.
+    pub fn mean_bills(&mut self, genomes: &[Genome], seeds: Range<u64>) -> Vec<f64> {
         let purchase = |genome: &Genome| genome.purchase(self.problem, &self.shapes, self.rehearsal.stride);
-        self.play(&genomes.iter().map(|genome| (purchase(genome), seed)).collect_vec())
+        let bills = self.play(&genomes.iter().map(purchase).cartesian_product(seeds.clone()).collect_vec());
+        bills.chunks(seeds.count()).map(|own| own.iter().sum::<f64>() / own.len() as f64).collect()
     }
 
     fn play(&mut self, plays: &[(Purchase, u64)]) -> Vec<f64> {
@@ -86,7 +101,7 @@ impl Search<'_, '_> {
             let sample = |seed: u32| {
                 let part = |(count, bin): (&u32, u32)| (count + (seed * stride / FINAL_PLAYS + bin) % stride) / stride;
                 let counts = purchase.counts.iter().zip(0..).map(part).collect();
-                (Purchase { counts, ..purchase.clone() }, u64::MAX - u64::from(seed))
+                (Purchase { counts, ..purchase.clone() }, FRESH_SEEDS + u64::from(seed))
             };
             self.play(&(0..FINAL_PLAYS).map(sample).collect_vec()).into_iter().sum::<f64>()
         };
