@@ -163,8 +163,7 @@ fn refusing(fleet: &Fleet) -> impl Iterator<Item = &Name> {
 fn may_stay(cluster: &Cluster, fleet: &Fleet, node: &Name, now: Time) -> bool {
     let member = fleet.nodes.get(node).filter(|member| member.state == NodeState::Ready);
     let Some(group) = member.and_then(|member| fleet.groups.get(member.group.as_ref()?)) else { return false };
-    let born = cluster.nodes.get(node).and_then(|node| node.created);
-    group.settings.max_node_age.zip(born).is_none_or(|(most, born)| now.since(born) < most)
+    cluster.nodes.get(node).is_none_or(|node| !group.settings.has_expired(node, now))
 }
 
 /// The pods that a drain would evict, for each of the wanted nodes that has some.

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::{BadValue, Headroom, Price, Share, Window, keys, nearest_spelling, parse_duration};
+use crate::{BadValue, Headroom, Node, Price, Share, Time, Window, keys, nearest_spelling, parse_duration};
 
 /// What can be set for one group. The flags fill in the defaults.
 #[derive(Clone, Debug, PartialEq)]
@@ -112,6 +112,10 @@ impl GroupSettings {
     pub fn allowed_disruptions(&self, size: u32) -> u32 {
         let default = self.consolidation.then_some(Share::Percent(10));
         self.disruption_budget.or(default).map_or(u32::MAX, |share| share.of(size))
+    }
+
+    pub fn has_expired(&self, node: &Node, now: Time) -> bool {
+        self.max_node_age.zip(node.created).is_some_and(|(most, born)| now.since(born) >= most)
     }
 }
 

@@ -70,8 +70,6 @@ pub fn screen<'a>(board: &Board<'a>, ledger: &mut Ledger<'a>, id: NodeId) -> Opt
 
 fn motive(board: &Board, group: &Group, node: &Node, state: NodeState) -> Result<Motive, KeepReason> {
     let (request, settings) = (&board.request, &board.request.settings.scale_down);
-    let is_expired =
-        group.settings.max_node_age.zip(node.created).is_some_and(|(age, born)| request.now.since(born) >= age);
     match state {
         NodeState::Leaving => Err(KeepReason::Leaving),
         _ if !settings.enabled => Err(KeepReason::Disabled("--scale-down-enabled")),
@@ -84,7 +82,7 @@ fn motive(board: &Board, group: &Group, node: &Node, state: NodeState) -> Result
         NodeState::Unready if !settings.unready_enabled => Err(KeepReason::Disabled("--scale-down-unready-enabled")),
         _ if matches!(node.marks.stage, Stage::Replacing(_)) => Ok(Motive::Replacing),
         NodeState::Unready => Ok(Motive::Unready),
-        _ if is_expired => Ok(Motive::Expired),
+        _ if group.settings.has_expired(node, request.now) => Ok(Motive::Expired),
         _ => Ok(Motive::Idle),
     }
 }

@@ -178,13 +178,10 @@ fn describe(board: &Board, candidates: &[Candidate], moves: Vec<Move>) -> Shrink
         shrinkage.replacements.extend(bought.into_iter().map(|node| (node, number)));
         for candidate in nodes.iter().filter_map(|node| by_node.get(node)) {
             let group = board.offers[candidate.offer].group;
-            let age = candidate.node.created.map(|born| board.request.now.since(born));
             let reason = match candidate.motive {
                 Motive::Unready => RemoveReason::Unready,
                 _ if candidate.node.condition != Condition::Ready => RemoveReason::Unready,
-                _ if age.zip(group.settings.max_node_age).is_some_and(|(age, most)| age >= most) => {
-                    RemoveReason::Expired
-                }
+                _ if group.settings.has_expired(candidate.node, board.request.now) => RemoveReason::Expired,
                 _ if replacement.is_some() || matches!(candidate.node.marks.stage, Stage::Replacing(_)) => {
                     RemoveReason::Replaced
                 }
