@@ -55,9 +55,9 @@ impl Inventory {
     pub async fn read(client: &kube::Client) -> Result<Self, CloudError> {
         let missing = "the NodeGroup CRD, which the fake provider needs, is not installed. \
                        Run `plimsoll crds | kubectl apply -f -`";
-        let groups = api::list::<Box<RawValue>>(client, &api_of(Kind::NodeGroup).path(None)).await?;
+        let path = api_of(Kind::NodeGroup).path(None);
+        let (groups, nodes) = tokio::try_join!(api::list::<Box<RawValue>>(client, &path), api::list(client, NODES))?;
         let groups = groups.ok_or_else(|| CloudError::new(CloudErrorKind::Rejected, missing))?;
-        let nodes = api::list(client, NODES).await?;
         let nodes = nodes.ok_or_else(|| CloudError::new(CloudErrorKind::Uncertain, "it does not serve nodes"))?;
         Ok(Self { groups: groups.iter().map(|json| read_group(json.get())).collect(), nodes })
     }

@@ -17,6 +17,8 @@ use crate::api::Api;
 
 /// Twenty a second at most, which the scheduler does not notice in a burst.
 const PAUSE: Duration = Duration::from_millis(50);
+/// A server that answers slowly is busy, and is left alone for this many times as long, up to a limit.
+const YIELDING: (u32, Duration) = (10, Duration::from_millis(500));
 const QUEUE_LENGTH: usize = 1000;
 const LONGEST_MESSAGE: usize = 1024;
 /// Just short of the five minutes after which the engine repeats a notice.
@@ -116,9 +118,10 @@ impl Events {
                 else => return,
             };
             let namespace = Some(event.topic.key.namespace.as_str()).filter(|it| !it.is_empty()).unwrap_or("default");
+            let began = Instant::now();
             let sent = api.post(&format!("/api/v1/namespaces/{namespace}/events"), &event.to_json()).await;
             trouble.about(sent, |failure| format!("Events are not being recorded: {failure}")).ok();
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep((began.elapsed() * YIELDING.0).clamp(PAUSE, YIELDING.1)).await;
         }
     }
 }
