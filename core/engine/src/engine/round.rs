@@ -60,7 +60,12 @@ impl Engine {
         self.up.amend(before, &mut fleet, &self.cloud, out);
         self.cloud.amend(&mut fleet, self.now.at, out);
         let unsure = health::mass_failure(&fleet, &settings.health).or_else(|| self.up.unregistered.doubt().cloned());
-        let held = self.down.amend(before, &mut fleet, &self.cloud, out);
+        let mut held = self.down.amend(before, &mut fleet, &self.cloud, out);
+        for node in self.up.being_filled(self.now.at, out) {
+            if cluster.nodes.get(&node).is_some_and(|node| node.marks.stage == Stage::InUse) {
+                held.entry(node).or_insert(KeepReason::Booting);
+            }
+        }
 
         let hold =
             if paused == Pause::Running { unsure.clone().map(KeepReason::Unsure) } else { Some(KeepReason::Paused) };

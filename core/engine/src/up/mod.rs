@@ -11,10 +11,10 @@ mod unregistered;
 
 use std::time::Duration;
 
-use plimsoll_model::Settings;
+use plimsoll_model::{Name, Settings};
 use plimsoll_planner::Fleet;
 
-use crate::clock::Now;
+use crate::clock::{Moment, Now};
 use crate::cloud::Cloud;
 use crate::memory::Record;
 use crate::outbox::Outbox;
@@ -22,6 +22,9 @@ use crate::scene::Scene;
 
 /// After an interruption, watches get this long to bring a Node before its instance is judged to have none.
 const CATCH_UP: Duration = Duration::from_mins(1);
+
+/// How long the scheduler gets to fill a new node before that may count as unneeded.
+const FILLING_TIME: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct ScaleUp {
@@ -56,6 +59,16 @@ impl ScaleUp {
             self.launches.withdraw(group, cloud, scene.now.at, out);
             self.unregistered.clean_up(group, may_judge, scene, cloud, out);
         }
+    }
+
+    /// The new nodes of a wave whose pods the scheduler is still binding. A plan may see no use for some of them,
+    /// but the scheduler does not follow the plan, and their marks would only be written to be lifted.
+    pub fn being_filled(&self, now: Moment, out: &mut Outbox) -> Vec<Name> {
+        let arrivals = self.booting.arrivals().iter().filter(|_| self.purchases.has_unbound_pods());
+        arrivals
+            .filter(|(_, at)| !out.has_come_or_plan(**at + FILLING_TIME, now))
+            .map(|(node, _)| node.clone())
+            .collect()
     }
 
     pub fn is_under_way(&self) -> bool {

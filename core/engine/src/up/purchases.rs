@@ -238,6 +238,11 @@ impl Purchases {
         self.bookings.extend(bookings);
     }
 
+    /// Whether a pod that has had a node on its way is still pending.
+    pub fn has_unbound_pods(&self) -> bool {
+        !self.booked.is_empty()
+    }
+
     pub fn is_waiting(&self) -> bool {
         !self.arriving.is_empty()
     }

@@ -21,7 +21,7 @@ pub enum KeepReason {
     ClusterMinimum(&'static str),
     #[error("it is annotated {0}")]
     Protected(Name),
-    #[error("it is still starting")]
+    #[error("it is still starting, or being filled")]
     Booting,
     #[error("it is already on its way out")]
     Leaving,
@@ -48,7 +48,7 @@ pub enum KeepReason {
     Queued(&'static str),
     #[error("an attempt to remove it failed a short while ago")]
     RecentFailure,
-    #[error("moving its pods has backfired more than once: the scheduler placed them otherwise than planned")]
+    #[error("moving its pods has backfired more than once: the node was put back, or another was bought")]
     Backfired,
     #[error("it is unneeded once the nodes that take its pods are ready")]
     AwaitsNodes,

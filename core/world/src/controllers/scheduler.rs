@@ -10,6 +10,12 @@ use crate::World;
 const REACTION_TIME: Duration = Duration::from_millis(50);
 
 impl World {
+    /// The scheduler binds nothing for this long.
+    pub fn stall_scheduler(&mut self, time: Duration) {
+        self.scheduler_is_due = true;
+        self.after(time, Self::schedule_queue);
+    }
+
     pub(super) fn wake_scheduler(&mut self) {
         if std::mem::take(&mut self.api.stale.queue) && !self.api.queue.is_empty() && !self.scheduler_is_due {
             self.scheduler_is_due = true;

@@ -152,3 +152,17 @@ fn soft_taints_keep_large_nodes_for_large_pods_and_are_then_lifted() {
     assert!(deferred >= 30 && none == 0, "{deferred} and {none} nodes were deferred");
     assert!(steered < 1.03 * cheapest && unsteered > 1.1 * cheapest, "{steered} and {unsteered}");
 }
+
+#[test]
+fn new_nodes_are_not_marked_as_unneeded_while_the_scheduler_fills_them() {
+    let mut world = cluster([Group::new("a").boot(seconds(30))]);
+    world.add_app(App::new("web").cpu(3000).replicas(4));
+    world.run(seconds(10));
+    world.scale("web", 3);
+    world.run(seconds(10));
+    world.stall_scheduler(seconds(50));
+    let marked = |world: &World| world.nodes_of("a").iter().filter(|node| node.marks.soft_taint).count();
+    world.throughout(seconds(49), |world| marked(world) == 0);
+    assert_eq!((world.nodes_of("a").len(), world.pending()), (4, 3));
+    world.within(seconds(5), |world| world.pending() == 0 && marked(world) == 1);
+}
