@@ -10,7 +10,7 @@ use crate::outbox::Outbox;
 const QUIET: Duration = Duration::from_secs(2);
 /// The same while more of the wave's nodes are on their way.
 const QUIET_IN_MID_WAVE: Duration = Duration::from_secs(10);
-const LONGEST_HOLD: Duration = Duration::from_secs(45);
+const LONGEST_HOLD: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct TopUps {
