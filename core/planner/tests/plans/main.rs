@@ -6,3 +6,4 @@ mod expanders;
 mod growing;
 mod scene;
 mod shrinking;
+mod waves;
