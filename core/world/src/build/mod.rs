@@ -8,7 +8,7 @@ use std::time::Duration;
 pub use app::App;
 pub use group::Group;
 use plimsoll_model::{
-    Cluster, Kind, Name, Node, NodeGroup, NodeTemplate, Object, ObjectKey, Phase, Placement, Price, keys,
+    Cluster, Kind, Name, Node, NodeGroup, NodeTemplate, Object, ObjectKey, Phase, Placement, Pod, Price, keys,
     parse_duration,
 };
 
@@ -26,6 +26,9 @@ pub(crate) fn key_of(name: &str) -> ObjectKey {
     let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
     ObjectKey::new(namespace, name)
 }
+
+/// How many pods a controller creates at once: kube-controller-manager's `--kube-api-burst`.
+const CONTROLLER_BURST: usize = 30;
 
 impl World {
     /// Adds every object of `cluster`. Each NodeGroup becomes a group in the cloud, whose machines boot in
@@ -50,11 +53,15 @@ impl World {
             machines.listed.template = group.template.clone();
             self.open_pool(group.clone(), machines);
         }
-        let mut objects: Vec<_> = objects_of(cluster).collect();
-        // Pods that were created in the same second reach the scheduler's queue in no known order.
-        let runs = objects.chunk_by_mut(|a, b| matches!((a, b), (Object::Pod(_), Object::Pod(_))));
-        runs.for_each(|pods| self.random.shuffle(pods));
-        objects.into_iter().for_each(|object| self.put(object));
+        let objects: Vec<_> = objects_of(cluster).collect();
+        for alike in objects.chunk_by(|a, b| matches!((a, b), (Object::Pod(_), Object::Pod(_)))) {
+            // Of pods that were created in the same second, it is known only that a controller's come together.
+            let families =
+                alike.chunk_by(|a, b| matches!((a, b), (Object::Pod(a), Object::Pod(b)) if are_siblings(a, b)));
+            let mut bursts: Vec<_> = families.flat_map(|family| family.chunks(CONTROLLER_BURST)).collect();
+            self.random.shuffle(&mut bursts);
+            bursts.into_iter().flatten().for_each(|object| self.put(object.clone()));
+        }
     }
 
     /// Creates or replaces any object. A pod that is bound and has not finished is taken to be running.
@@ -118,4 +125,8 @@ impl World {
             pool.price = stated.or(pool.machines.listed.price).unwrap_or_else(estimate);
         }
     }
+}
+
+fn are_siblings(a: &Pod, b: &Pod) -> bool {
+    a.owner.is_some() && a.owner == b.owner
 }
