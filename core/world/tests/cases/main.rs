@@ -8,6 +8,7 @@ mod drains;
 mod failing_clouds;
 mod headroom;
 mod idle;
+mod loading;
 mod others;
 mod pace;
 mod predictions;
