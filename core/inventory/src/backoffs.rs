@@ -125,10 +125,8 @@ impl Backoffs {
     }
 
     pub fn restore(&mut self, saved: &SavedInventory, settings: &ScaleUpSettings, now: Now) {
-        use CloudErrorKind::*;
         for (offering, saved) in &saved.backoffs {
-            let kinds = [StockOut, Quota, Throttled(None), Denied, Conflict, Uncertain];
-            let kind = kinds.into_iter().find(|kind| kind.code() == saved.code).unwrap_or(Rejected);
+            let kind = saved.code.parse().unwrap_or(CloudErrorKind::Rejected);
             let backoff = Backoff {
                 failures: saved.failures,
                 failed: now.past_moment_of(saved.failed),

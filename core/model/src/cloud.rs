@@ -127,7 +127,7 @@ impl CloudError {
 }
 
 /// The failures that need different reactions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::EnumString)]
 pub enum CloudErrorKind {
     StockOut,
     Quota,

@@ -20,6 +20,8 @@ pub(super) struct Machine {
     pub fingerprint: Fingerprint,
     /// It is set while the instance counts towards the target and has no Node.
     pub wait: Option<Wait>,
+    /// It is set while nothing shows the machine and its group cannot be read. The claim is then kept, and not published.
+    pub absent_since: Option<Moment>,
 }
 
 pub(super) struct Wait {
@@ -31,7 +33,7 @@ pub(super) struct Wait {
 impl Machine {
     pub fn new(claim: NodeClaim, instance: &InstanceId) -> Self {
         let claim = NodeClaim { instance: Some(instance.clone()), state: NodeState::Launched, ..claim };
-        Self { claim, fingerprint: Fingerprint::of(instance), wait: None }
+        Self { claim, fingerprint: Fingerprint::of(instance), wait: None, absent_since: None }
     }
 
     /// Takes the price of the claim's offering. A machine that has moved to this group is adopted by it.

@@ -57,13 +57,11 @@ impl Claims {
         }
 
         for (description, owed) in catalog.iter().zip(&owed).filter(|(_, owed)| **owed > 0) {
-            let (group, Some(offering)) = (&description.group.name, description.group.cheapest_offering()) else {
-                continue;
-            };
-            let asked = self.inherited.requests.get(group).copied().unwrap_or(inputs.now.at);
-            let queue = &mut self.requests.entry(group.clone()).or_default().queue;
+            let group = &description.group;
+            let asked = self.inherited.requests.get(&group.name).copied().unwrap_or(inputs.now.at);
+            let queue = &mut self.requests.entry(group.name.clone()).or_default().queue;
             while queue.len() < *owed {
-                let claim = adopted(ids.next(inputs.now.wall), group, &offering.name, offering.price);
+                let Some(claim) = adopted_by(group, ids.next(inputs.now.wall)) else { break };
                 queue.push_back(Request { claim, asked });
                 self.encoded = None;
             }
@@ -78,18 +76,21 @@ impl Claims {
     }
 
     fn add_machine(&mut self, instance: &InstanceId, group: &Group, fills_a_request: bool) {
-        let Some(offering) = group.cheapest_offering().filter(|_| !self.machines.contains_key(instance)) else {
+        if self.machines.contains_key(instance) {
             return;
-        };
+        }
         let requests = self.requests.get_mut(&group.name).filter(|_| fills_a_request);
-        let claim = match requests.and_then(|requests| requests.queue.pop_front()) {
-            Some(request) => request.claim,
-            None => adopted(adopted_id(instance), &group.name, &offering.name, offering.price),
-        };
+        let requested = requests.and_then(|requests| requests.queue.pop_front()).map(|request| request.claim);
+        let Some(claim) = requested.or_else(|| adopted_by(group, adopted_id(instance))) else { return };
         self.machines.insert(instance.clone(), Machine::new(claim, instance));
         // An adoption counts too, since what is stored may still hold a claim of this machine's that has ended.
         self.encoded = None;
     }
+}
+
+/// Such a node is taken to be of the group's cheapest offering.
+pub(super) fn adopted_by(group: &Group, id: NodeClaimId) -> Option<NodeClaim> {
+    group.cheapest_offering().map(|offering| adopted(id, &group.name, &offering.name, offering.price))
 }
 
 /// Returns the claim for a node that nobody here asked for, so that what it was launched from is unknown.

@@ -11,6 +11,7 @@ mod stored;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use ids::{ClaimIds, adopted_id};
 use indexmap::IndexMap;
@@ -33,6 +34,10 @@ pub const FOREIGN_GROUP_WARNING: &str = "it has machines that Plimsoll did not a
     cluster, so it may be another cluster's and is left alone; take it out of discovery, or empty it if it is this \
     cluster's";
 
+/// How long claims are kept for a group that the listing does not show. A tag that was edited by mistake hides a group
+/// just as its deletion does.
+const LONGEST_ABSENCE: Duration = Duration::from_hours(1);
+
 #[derive(Default)]
 pub(crate) struct Claims {
     /// Only groups that have requests are here.
@@ -44,6 +49,7 @@ pub(crate) struct Claims {
     pub is_waiting: bool,
     /// The stored claims of groups that this process has yet to read from the cloud.
     unread: BTreeMap<Name, SavedGroup>,
+    restored_at: Moment,
     /// The claims as they are stored. It is `None` after a change.
     encoded: Option<Arc<SavedClaims>>,
     inherited: InheritedWaits,
@@ -132,10 +138,16 @@ impl Claims {
         let Evidence { inputs: Inputs { cluster, now, .. }, catalog, seen, .. } = evidence;
         let (mut has_node, mut failures) = (has_node.into_iter(), Vec::new());
         self.machines.retain(|id, machine| {
+            let absent_since = machine.absent_since.take().unwrap_or(now.at);
             if has_node.next() == Some(true) {
                 return true;
             }
-            let Some((index, instance)) = seen.instances.get(id).copied() else { return false };
+            let Some((index, instance)) = seen.instances.get(id).copied() else {
+                // Only its group's listing can show that a machine is gone.
+                let listed = catalog.index_of(&machine.claim.group).and_then(|index| seen.groups[index.0].listed);
+                (machine.absent_since, machine.wait) = (Some(absent_since), None);
+                return listed.is_none() && now.at.since(absent_since) < LONGEST_ABSENCE;
+            };
             let (group, listed) = (&catalog[index].group, &seen.groups[index.0]);
             let (patience, had_node) = (group.settings.max_provision_time, machine.claim.node.take().is_some());
             let is_old = |instance: &Instance| instance.created.is_some_and(|at| now.wall.since(at) >= patience);
@@ -196,6 +208,6 @@ impl Claims {
                 .launched_at
                 .is_some_and(|at| now.wall.since(at) < settings.groups.max_provision_time),
         };
-        self.unread = saved.claims.groups.clone();
+        (self.unread, self.restored_at) = (saved.claims.groups.clone(), now.at);
     }
 }

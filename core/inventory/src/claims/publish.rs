@@ -5,7 +5,7 @@
 
 use plimsoll_model::{Name, NodeClaim, NodeState};
 
-use super::matching::adopted;
+use super::matching::{adopted, adopted_by};
 use super::{Claims, Evidence, adopted_id};
 use crate::nodes::SeenNode;
 use crate::{Group, Inventory, NodeStatus};
@@ -21,7 +21,7 @@ impl Claims {
             Some(index) => groups[index.0].push(claim),
             None => {}
         };
-        self.machines.values().for_each(|machine| add(&machine.claim));
+        self.machines.values().filter(|machine| machine.absent_since.is_none()).for_each(|machine| add(&machine.claim));
 
         let unchanged =
             inventory.nodes.keys().zip(&seen.nodes).take_while(|(name, own)| **name == own.node.name).count();
@@ -30,7 +30,8 @@ impl Claims {
             .nodes
             .extend(seen.nodes[unchanged..].iter().map(|own| (own.node.name.clone(), NodeStatus::default())));
         for (own, status) in seen.nodes.iter().zip(inventory.nodes.values_mut()) {
-            let machine = own.node.instance.as_ref().and_then(|id| self.machines.get(id)).map(|machine| &machine.claim);
+            let machine = own.node.instance.as_ref().and_then(|id| self.machines.get(id));
+            let machine = machine.filter(|machine| machine.absent_since.is_none()).map(|machine| &machine.claim);
             let has_its_own = machine.is_some_and(|claim| claim.node.as_ref() == Some(&own.node.name));
             let by_name = if has_its_own || own.instance.is_some() { None } else { claim_by_name(own, evidence) };
             let (claim, group) = (by_name.as_ref().or(machine), own.group.map(|index| &catalog[index].group));
@@ -81,7 +82,7 @@ fn claim_by_name(seen: &SeenNode, Evidence { catalog, orphans, .. }: Evidence) -
     let id = || adopted_id(&(&seen.node.name, &seen.node.uid));
     let claim = match seen.group.map(|index| &catalog[index].group) {
         _ if seen.state == NodeState::Gone => return None,
-        Some(group) => group.cheapest_offering().map(|own| adopted(id(), &group.name, &own.name, own.price))?,
+        Some(group) => adopted_by(group, id())?,
         None => orphans.get(&seen.node.name).map(|(group, price)| adopted(id(), group, group, *price))?,
     };
     Some(NodeClaim { node: Some(seen.node.name.clone()), state: seen.state, ..claim })

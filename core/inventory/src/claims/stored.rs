@@ -20,7 +20,7 @@ use super::ids::is_derived;
 use super::machines::Machine;
 use super::matching::adopted;
 use super::requests::Request;
-use super::{ClaimIds, Claims, Evidence, adopted_id};
+use super::{ClaimIds, Claims, Evidence, LONGEST_ABSENCE, adopted_id};
 use crate::nodes::SeenNode;
 use crate::{Cloud, digest};
 
@@ -175,7 +175,7 @@ impl Claims {
                 }
             }
 
-            if entry.is_some_and(Result::is_err) {
+            if entry.map_or(inputs.now.at.since(self.restored_at) < LONGEST_ABSENCE, Result::is_err) {
                 self.unread.insert(name, saved);
             } else {
                 let asked = self.inherited.requests.get(&name).copied().unwrap_or(inputs.now.at);

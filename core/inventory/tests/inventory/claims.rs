@@ -194,18 +194,33 @@ fn the_claims_of_twenty_thousand_nodes_are_stored_whole_in_bounded_room() {
     assert!(saved.forget_some_claims() && saved.size_of_claims() == 0 && !saved.forget_some_claims());
 }
 
-#[test]
-fn a_claim_that_ended_while_its_group_was_out_of_sight_does_not_return_with_a_restart() {
+/// Launches a machine, hides its group for `absence`, and returns its claim's id from before and after.
+fn ids_around_an_absence(absence: Duration, restarts: bool) -> (NodeClaimId, NodeClaimId) {
     let mut fixture = Fixture::with_machines(&[]);
-    let ended = fixture.launch(1, Ok(()))[0];
+    let before = fixture.launch(1, Ok(()))[0];
     fixture.list_machines(1, &["n"]);
     fixture.inventory();
-    fixture.record();
+    if restarts {
+        fixture.restart();
+    }
     fixture.answer(Listing::new());
-    assert_eq!(fixture.state_of(ended), None);
+    assert_eq!(fixture.state_of(before), None);
+    fixture.wait(absence);
+    fixture.inventory();
     fixture.list_machines(1, &["n"]);
-    let adopted = fixture.claims();
+    let after = fixture.claims()[0].id;
     fixture.restart();
     fixture.list_machines(1, &["n"]);
-    assert_eq!(fixture.claims(), adopted);
+    assert_eq!(fixture.claims()[0].id, after);
+    (before, after)
+}
+
+#[test]
+fn a_claim_outlasts_a_short_absence_of_its_group_and_ends_after_a_long_one() {
+    for restarts in [false, true] {
+        let (before, after) = ids_around_an_absence(Duration::from_mins(59), restarts);
+        assert_eq!(before, after);
+        let (before, after) = ids_around_an_absence(Duration::from_mins(61), restarts);
+        assert_ne!(before, after);
+    }
 }
