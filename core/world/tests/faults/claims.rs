@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use plimsoll_inventory::Inventory;
-use plimsoll_model::{InstanceId, InstanceState, NodeClaimId};
+use plimsoll_inventory::{Group, Inventory};
+use plimsoll_model::{InstanceId, InstanceState, NodeClaimId, Refusal};
 use plimsoll_world::{Fact, World};
 
 use crate::checker::{Rule, Violation};
@@ -70,7 +70,9 @@ impl Audit {
             (self.record, self.records) = (world.memory().map(str::to_owned), self.records + 1);
         }
         // A process knows no claims until it has read every group.
-        let has_read = |inventory: &&Inventory| inventory.groups.values().all(|group| group.template().is_some());
+        let is_read =
+            |group: &Group| group.template().is_some() && !matches!(group.refusal, Some(Refusal::Unusable(_)));
+        let has_read = |inventory: &&Inventory| inventory.groups.values().all(is_read);
         let inventory = world.engine().map(|engine| engine.inventory()).filter(|own| !own.groups.is_empty());
         if let Some(inventory) = inventory.filter(has_read) {
             self.compare(inventory).into_iter().for_each(|detail| self.report(world, detail));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use plimsoll_model::{Change, CloudWrite, Condition, Kind, Name, Object, Pod};
+use plimsoll_model::{Change, CloudWrite, Condition, Kind, Name, Object, Pod, Workload};
 use plimsoll_world::{Fact, World};
 
 use super::{Findings, Rule, State, are_replicas, is_draining};
@@ -89,11 +89,29 @@ impl Checker {
 
 fn lacks_a_stand_in(state: &State, pod: &Pod) -> bool {
     let is_serving = |other: &Pod| are_replicas(pod, other) && other.ready && other.deleting.is_none();
-    let deployment = state.cluster.deployment_of(pod).filter(|deployment| !deployment.forbids_surge);
+    let was_set_back = |own: &Workload| own.surged_from.is_some_and(|before| own.replicas <= before);
+    let deployment = state.cluster.deployment_of(pod).filter(|own| !own.forbids_surge && !was_set_back(own));
     state.setup.settings.drain.surge
         && deployment.is_some()
         && is_serving(pod)
+        && pod
+            .spec
+            .spread
+            .iter()
+            .filter(|own| own.required)
+            .all(|own| fits_another_domain(state, pod, &own.topology_key))
         && state.cluster.pods.values().filter(|other| is_serving(other)).count() == 1
+}
+
+/// A second replica that spreads must go to another domain than the first.
+fn fits_another_domain(state: &State, pod: &Pod, key: &str) -> bool {
+    let domain = pod.node().and_then(|node| state.cluster.nodes[node].labels.get(key));
+    state.cluster.nodes.values().filter(|node| node.labels.get(key) != domain).any(|node| {
+        let used = |resource| state.pods_on(node).map(|own| own.spec.requests.get(resource)).sum::<i64>();
+        pod.spec.requests.iter().all(|(resource, amount)| used(resource) + amount <= node.allocatable.get(resource))
+            && node.taints.iter().all(|taint| pod.spec.tolerations.iter().any(|own| own.tolerates(taint)))
+            && pod.spec.node_selector.matches(&node.labels)
+    })
 }
 
 /// Only the pods of a `scaled` app are evicted for anything else.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use plimsoll_engine::Notice;
 use plimsoll_model::{Change, Condition, InstanceId, Name, Node, Object, Pod, Stage, keys};
 use plimsoll_world::Fact;
 
@@ -27,6 +28,8 @@ struct Record {
     /// When the engine last went through its loop while it could see that.
     seen_needed: Option<Duration>,
     unbalanced_since: Option<Duration>,
+    /// Its drain has begun and the taint is on its way. A pod that lands now is evicted with the others.
+    awaits_taint: bool,
 }
 
 /// A node is plainly needed if it holds a protected pod or, without consolidation, more than the threshold allows.
@@ -55,9 +58,14 @@ impl Checker {
                 self.clock_steps.push((state.now, Duration::from_millis(millis.unsigned_abs())))
             }
             Fact::Evaluated { informed_until } => {
-                let seen =
-                    self.nodes.values_mut().filter(|node| node.needed_since.is_some_and(|at| at < *informed_until));
+                let waiting = self.nodes.values_mut().filter(|node| !node.awaits_taint);
+                let seen = waiting.filter(|node| node.needed_since.is_some_and(|at| at < *informed_until));
                 seen.for_each(|node| node.seen_needed = Some(state.now));
+            }
+            Fact::Noticed(notice) => {
+                if let Notice::DrainBegan { node, .. } = notice {
+                    self.nodes.get_mut(node).unwrap().awaits_taint = true;
+                }
             }
             Fact::Crashed => {
                 self.last_crash = Some(state.now);
@@ -91,6 +99,7 @@ impl Checker {
         for node in touched {
             let record =
                 self.nodes.entry(node.name.clone()).or_insert(Record { appeared: state.now, ..Record::default() });
+            record.awaits_taint &= !matches!(change, Change::Put(Object::Node(_)));
             let since = |earlier: Option<Duration>, holds: bool| holds.then(|| earlier.unwrap_or(state.now));
             record.needed_since = since(record.needed_since, is_plainly_needed(state, node) && !is_draining(node));
             let is_unbalanced = node.labels.get(keys::EXCLUDE_FROM_LOAD_BALANCERS).is_some();
