@@ -18,7 +18,22 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       - run: .ci/run
 
-  # The image and the chart on a real kubelet, with the walk-through's groups and workload.
+  # The whole walk on real nodes, in clusters that kind makes. It builds the first release too, and so needs the history.
+  real-nodes:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+        with: {fetch-depth: 0}
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - uses: Swatinem/rust-cache@v2
+      - uses: helm/kind-action@v1
+        with: {install_only: true}
+      # Each node runs systemd, containerd and a kubelet, which all watch files.
+      - run: sudo sysctl fs.inotify.max_user_instances=1024
+      - run: tests/run --test real_nodes
+
+  # The image and the chart with the fake provider, and the walk-through's groups and workload.
   kind:
     runs-on: ubuntu-24.04
     timeout-minutes: 60

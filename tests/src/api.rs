@@ -1,15 +1,45 @@
-//! Calls to a control plane as its administrator. Paths are the API's own, such as `/api/v1/nodes`.
+//! Calls to a cluster as its administrator. Paths are the API's own, such as `/api/v1/nodes`.
 
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use http::Method;
-use serde_json::Value;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use crate::{ControlPlane, plimsoll_command};
+use crate::{plimsoll_command, wait_for};
 
-impl ControlPlane {
+#[derive(Clone)]
+pub struct Admin {
+    config: kube::Config,
+    client: kube::Client,
+    kubeconfig: PathBuf,
+}
+
+impl Admin {
+    pub async fn new(kubeconfig: PathBuf) -> Self {
+        let file = Kubeconfig::read_from(&kubeconfig).unwrap();
+        let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.unwrap();
+        config.default_retry = false;
+        config.proxy_url = None;
+        Self { client: config.clone().try_into().unwrap(), config, kubeconfig }
+    }
+
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    pub fn config(&self) -> kube::Config {
+        self.config.clone()
+    }
+
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
     /// A `PATCH` is a merge patch.
     pub async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> kube::Result<Value> {
         let media = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
@@ -39,6 +69,10 @@ impl ControlPlane {
 
     pub async fn delete(&self, path: &str) {
         self.must(Method::DELETE, path, None).await;
+    }
+
+    pub async fn version(&self) -> plimsoll_model::KubernetesVersion {
+        self.get("/version").await["gitVersion"].as_str().unwrap().parse().unwrap()
     }
 
     pub async fn nodes(&self) -> Vec<Value> {
@@ -73,13 +107,37 @@ impl ControlPlane {
         self.kubectl(&["wait", "--for=condition=Established", "--timeout=120s", "crd", "--all"]).await;
     }
 
+    /// A CRD that takes any fields.
+    pub async fn define(&self, kind: &str, group: &str, subresources: Value) {
+        let plural = format!("{}s", kind.to_lowercase());
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let version =
+            json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": subresources});
+        let crd = json!({
+            "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved, a test"}},
+            "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]},
+        });
+        self.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd).await;
+        wait_for("the CRD is served", async || self.try_get(&format!("/apis/{group}/v1/{plural}")).await).await;
+    }
+
+    /// The pods for which the scheduler has ever found no node.
+    pub async fn ever_pending(&self) -> BTreeSet<String> {
+        let events = self.events("FailedScheduling").await;
+        events.iter().map(|event| event["involvedObject"]["name"].as_str().unwrap().to_owned()).collect()
+    }
+
     async fn must(&self, method: Method, path: &str, body: Option<&Value>) -> Value {
         self.call(method.clone(), path, body).await.unwrap_or_else(|error| panic!("{method} {path}: {error}"))
     }
 
     async fn kubectl_with_input(&self, arguments: &[&str], input: &str) -> String {
         let mut command = Command::new("kubectl");
-        command.arg("--kubeconfig").arg(self.kubeconfig()).arg("--cache-dir").arg(self.dir().join("kubectl"));
+        command
+            .arg("--kubeconfig")
+            .arg(self.kubeconfig())
+            .arg("--cache-dir")
+            .arg(self.kubeconfig.with_file_name("kubectl"));
         command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.kill_on_drop(true).spawn().expect("kubectl, which tests/run installs");
         let mut stdin = child.stdin.take().unwrap();

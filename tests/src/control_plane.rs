@@ -1,15 +1,15 @@
 //! etcd, kube-apiserver, kube-scheduler and kube-controller-manager on loopback. There is no kubelet.
 
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::{Process, free_port, wait_until};
+use crate::{Admin, Process, free_port, wait_until};
 
 /// How many control planes run at once.
 static PLACES: LazyLock<Semaphore> = LazyLock::new(|| {
@@ -53,9 +53,7 @@ pub struct ControlPlane {
     api_server: Process,
     _etcd: Process,
     api_server_command: Command,
-    config: kube::Config,
-    client: kube::Client,
-    kubeconfig: PathBuf,
+    admin: Admin,
     url: String,
     dir: TempDir,
     _place: SemaphorePermit<'static>,
@@ -76,19 +74,12 @@ impl ControlPlane {
         let mut api_server_command = api_server_command(dir.path(), &etcd_url, port);
         let api_server = Process::spawn(api_server_command.args(&options.api_server_flags)).terse();
         let kubeconfig = write_kubeconfig(dir.path(), &url, "admin", &token);
-
-        let file = Kubeconfig::read_from(&kubeconfig).unwrap();
-        let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.unwrap();
-        config.default_retry = false;
-        config.proxy_url = None;
         let mut plane = Self {
             components: Vec::new(),
             api_server,
             _etcd: etcd,
             api_server_command,
-            client: config.clone().try_into().unwrap(),
-            config,
-            kubeconfig,
+            admin: Admin::new(kubeconfig).await,
             url,
             dir,
             _place: place,
@@ -101,21 +92,6 @@ impl ControlPlane {
             plane.start_controllers(&options);
         }
         plane
-    }
-
-    /// The administrator's.
-    pub fn kubeconfig(&self) -> &Path {
-        &self.kubeconfig
-    }
-
-    /// The administrator's.
-    pub fn config(&self) -> kube::Config {
-        self.config.clone()
-    }
-
-    /// With the administrator's rights.
-    pub fn client(&self) -> kube::Client {
-        self.client.clone()
     }
 
     /// A scratch directory that lasts as long as the control plane.
@@ -151,7 +127,8 @@ impl ControlPlane {
         wait_until("the API server is ready", async || {
             assert!(self.api_server.is_running(), "the API server exited");
             let probe = http::Request::get("/readyz").body(Vec::new()).unwrap();
-            self.client.request_text(probe).await.is_ok() && self.try_get("/api/v1/namespaces/default").await.is_some()
+            self.client().request_text(probe).await.is_ok()
+                && self.try_get("/api/v1/namespaces/default").await.is_some()
         })
         .await;
     }
@@ -160,7 +137,7 @@ impl ControlPlane {
         config["apiVersion"] = json!("kubescheduler.config.k8s.io/v1");
         config["kind"] = json!("KubeSchedulerConfiguration");
         config["leaderElection"] = json!({"leaderElect": false});
-        config["clientConnection"] = json!({"kubeconfig": self.kubeconfig, "qps": 1000, "burst": 2000});
+        config["clientConnection"] = json!({"kubeconfig": self.kubeconfig(), "qps": 1000, "burst": 2000});
         let file = self.dir().join("scheduler.json");
         std::fs::write(&file, config.to_string()).unwrap();
         let mut command = Command::new("kube-scheduler");
@@ -173,9 +150,17 @@ impl ControlPlane {
             .args(["--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=2000"])
             .arg(format!("--controllers={}", options.controllers.join(",")))
             .arg("--kubeconfig")
-            .arg(&self.kubeconfig)
+            .arg(self.kubeconfig())
             .args(&options.controller_flags);
         self.components.push(Process::spawn(&mut command).terse());
+    }
+}
+
+impl Deref for ControlPlane {
+    type Target = Admin;
+
+    fn deref(&self) -> &Admin {
+        &self.admin
     }
 }
 

@@ -6,11 +6,13 @@
 
 mod api;
 mod control_plane;
+pub mod objects;
 mod plimsoll;
 mod process;
 mod wait;
 
+pub use api::Admin;
 pub use control_plane::{ControlPlane, PlaneOptions};
 pub use plimsoll::{Plimsoll, plimsoll_command};
 pub use process::{Process, free_port};
-pub use wait::{holds_for, wait_for, wait_until};
+pub use wait::{holds_for, wait_for, wait_until, wait_up_to};

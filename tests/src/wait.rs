@@ -9,13 +9,18 @@ const PATIENCE: Duration = Duration::from_secs(180);
 const PAUSE: Duration = Duration::from_millis(250);
 
 /// Polls until `probe` gives a value.
-pub async fn wait_for<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+pub async fn wait_for<T>(what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
+    wait_up_to(PATIENCE, what, probe).await
+}
+
+/// The same for something that is meant to take minutes.
+pub async fn wait_up_to<T>(patience: Duration, what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + patience;
     loop {
         if let Some(value) = probe().await {
             return value;
         }
-        assert!(Instant::now() < deadline, "gave up after {PATIENCE:?} waiting for: {what}");
+        assert!(Instant::now() < deadline, "gave up after {patience:?} waiting for: {what}");
         sleep(PAUSE).await;
     }
 }

@@ -7,7 +7,7 @@ use clap::{Arg, Args};
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::params::Patch;
-use plimsoll_controller::{Api, Collection, Discovery, Failure, ObjectRef};
+use plimsoll_controller::{Api, Collection, Discovery, Failure, MEMORY_KEY, ObjectRef};
 use plimsoll_model::autoscaling::{ScalingKind, Target};
 use plimsoll_model::{Kind, Marks, Object, ObjectKey, Stage};
 use plimsoll_objects::{apply_marks, apply_surge, translate};
@@ -15,10 +15,11 @@ use serde_json::{Value, json};
 
 use crate::api::{items_at, key_of, select, text_at};
 use crate::doctor::lease_holder;
-use crate::flags::Flags;
+use crate::flags::{Flags, Options};
 use crate::output::{self, Out, Safe, counted};
 
 const STAGE: &str = "plimsoll.dev/stage";
+const PAUSED: &str = "plimsoll.dev/paused";
 const OUR_DELETION_COST: &str = "plimsoll.dev/deletion-cost";
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
@@ -49,7 +50,8 @@ pub async fn cleanup(args: CleanupArgs) -> Result<()> {
     let options = args.flags.options()?;
     let api = Api::new(options.connection.config().await?)?;
     api.check_access().await?;
-    if let Ok(Some(holder)) = lease_holder(&api, &options).await {
+    let holder = lease_holder(&api, &options).await;
+    if let Ok(Some(holder)) = &holder {
         let holder = Safe(holder);
         output::warn(format_args!(
             "{holder} holds the Lease; if that is Plimsoll, stop it, or it will mark things again"
@@ -58,10 +60,12 @@ pub async fn cleanup(args: CleanupArgs) -> Result<()> {
     let mut cleanup = Cleanup { api, out: output::stdout(), dry_run: options.controller.dry_run, done: 0, failed: 0 };
     let own = cleanup.own_objects(&options.settings.general.namespace).await;
     let groups = cleanup.groups(&options.owner().config_map).await;
+    let status = if matches!(holder, Ok(None)) { cleanup.status(&options).await } else { Ok(()) };
     // A missing right for one kind must not leave the others marked.
     for outcome in [
         own,
         groups,
+        status,
         cleanup.nodes().await,
         cleanup.surges().await,
         cleanup.costs().await,
@@ -186,6 +190,24 @@ impl Cleanup {
             (format!("secret/{namespace}/plimsoll-webhook"), &secret),
             (format!("configmap/{namespace}/plimsoll-forecasts"), &forecasts),
         ];
+        self.delete_all(objects).await
+    }
+
+    /// Cluster Autoscaler uses the same two names, so they count only beside a record of Plimsoll's. A pause is the
+    /// user's, and must still hold if Plimsoll is started again.
+    async fn status(&mut self, options: &Options) -> Result<(), Failure> {
+        let general = &options.settings.general;
+        let key = ObjectKey::new(general.namespace.clone(), general.status_config_map.clone());
+        let (target, (lease_key, lease)) = (ObjectRef::of(Kind::ConfigMap, &key), options.lease());
+        let Some(map) = self.api.find(&target).await?.filter(|map| map["data"].get(MEMORY_KEY).is_some()) else {
+            return Ok(());
+        };
+        let unpaused =
+            map["metadata"]["annotations"].get(PAUSED).is_none().then(|| (format!("configmap/{key}"), &target));
+        self.delete_all([(format!("lease/{lease_key}"), &lease)].into_iter().chain(unpaused)).await
+    }
+
+    async fn delete_all(&mut self, objects: impl IntoIterator<Item = (String, &ObjectRef)>) -> Result<(), Failure> {
         for (name, target) in objects {
             if self.api.find(target).await?.is_some() {
                 self.step(format!("{name}: delete"), async |api| api.delete(target).await).await;

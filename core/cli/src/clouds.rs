@@ -12,6 +12,8 @@ use crate::flags::Options;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cloud {
     Fake,
+    #[cfg(feature = "docker")]
+    Docker,
     #[cfg(feature = "aws")]
     Aws,
     #[cfg(feature = "gcp")]
@@ -28,6 +30,8 @@ impl FromStr for Cloud {
     fn from_str(text: &str) -> Result<Self, BadValue> {
         match text {
             "fake" | "kind" => Ok(Self::Fake),
+            #[cfg(feature = "docker")]
+            "docker" => Ok(Self::Docker),
             #[cfg(feature = "aws")]
             "aws" => Ok(Self::Aws),
             #[cfg(feature = "gcp")]
@@ -36,17 +40,27 @@ impl FromStr for Cloud {
             "azure" => Ok(Self::Azure),
             #[cfg(feature = "externalgrpc")]
             "externalgrpc" => Ok(Self::ExternalGrpc),
-            _ if ["aws", "gcp", "gce", "azure", "externalgrpc"].contains(&text) => {
+            _ if ["aws", "gcp", "gce", "azure", "externalgrpc", "docker"].contains(&text) => {
                 Err(BadValue::new(text, "in this build; build without --no-default-features"))
             }
-            _ => {
-                Err(BadValue::new(text, "aws, gcp, azure, externalgrpc or fake; other clouds plug in by externalgrpc"))
-            }
+            _ => Err(BadValue::new(
+                text,
+                "aws, gcp, azure, externalgrpc, docker or fake; other clouds plug in by externalgrpc",
+            )),
         }
     }
 }
 
 impl Cloud {
+    /// Whether its groups are the NodeGroups that users write. Other clouds have groups of their own.
+    pub fn is_local(self) -> bool {
+        #[cfg(feature = "docker")]
+        if self == Self::Docker {
+            return true;
+        }
+        self == Self::Fake
+    }
+
     pub async fn connect(self, options: &Options, cluster: &kube::Config) -> Result<Arc<dyn Provider>> {
         let api_server = ApiServer {
             host: cluster.cluster_url.host().unwrap_or_default().into(),
@@ -56,6 +70,8 @@ impl Cloud {
         let cloud_options = CloudOptions { api_server, ..options.cloud_options.clone() };
         Ok(match self {
             Self::Fake => plimsoll_fake::connect(cluster.clone(), options.fake_allows_cloud_nodes).await?,
+            #[cfg(feature = "docker")]
+            Self::Docker => plimsoll_docker::connect(cluster.clone()).await?,
             #[cfg(feature = "aws")]
             Self::Aws => plimsoll_aws::connect(&cloud_options).await?,
             #[cfg(feature = "gcp")]

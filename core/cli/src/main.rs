@@ -11,6 +11,8 @@ mod output;
 mod plan;
 mod pods;
 mod run;
+#[cfg(feature = "docker")]
+mod serve_docker;
 mod simulate;
 
 use std::io::{self, Write};
@@ -49,6 +51,9 @@ enum Command {
     Doctor(doctor::DoctorArgs),
     /// Undo every mark of Plimsoll's in the cluster, so that it can be removed
     Cleanup(cleanup::CleanupArgs),
+    /// Serve the Docker provider over externalgrpc, to a Plimsoll that runs inside a local cluster
+    #[cfg(feature = "docker")]
+    ServeDocker(serve_docker::ServeDockerArgs),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print a shell's completion script
@@ -66,6 +71,8 @@ impl Command {
             Self::Snapshot(args) => block_on(inputs::snapshot::snapshot(args)),
             Self::Doctor(args) => block_on(doctor::doctor(args)),
             Self::Cleanup(args) => block_on(cleanup::cleanup(args)),
+            #[cfg(feature = "docker")]
+            Self::ServeDocker(args) => block_on(serve_docker::serve(args)),
             Self::Crds => Ok(io::stdout().write_all(plimsoll_objects::crds().as_bytes())?),
             Self::Completion { shell } => {
                 // The generator panics if it cannot write, so it is not given the pipe.

@@ -3,7 +3,6 @@
 use anyhow::Result;
 use clap::Args;
 
-use crate::clouds::Cloud;
 use crate::flags::{BadFlag, Flags};
 
 #[derive(Args)]
@@ -22,7 +21,7 @@ pub struct Logged;
 
 pub async fn run(args: RunArgs) -> Result<()> {
     let options = args.flags.options()?;
-    let unnamed = "name the cloud with --cloud-provider=aws, gcp, azure or externalgrpc, or fake for kind";
+    let unnamed = "name the cloud with --cloud-provider=aws, gcp, azure or externalgrpc, or docker or fake for kind";
     let cloud = options.cloud.ok_or_else(|| BadFlag(unnamed.into()))?;
     options.logs.start();
     tracing::info!(version = env!("CARGO_PKG_VERSION"), provider = ?cloud, "Plimsoll is starting");
@@ -38,7 +37,7 @@ pub async fn run(args: RunArgs) -> Result<()> {
         let controller = plimsoll_controller::Options {
             settings: options.settings,
             election: (!options.skips_election).then_some(options.election),
-            creates_node_groups: cloud != Cloud::Fake,
+            creates_node_groups: !cloud.is_local(),
             ..options.controller
         };
         anyhow::Ok(plimsoll_controller::run(cluster, provider, controller).await?)

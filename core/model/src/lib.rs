@@ -20,6 +20,7 @@ mod reason;
 mod settings;
 mod tracked;
 mod units;
+mod version;
 mod volume;
 mod workload;
 
@@ -44,5 +45,6 @@ pub use reason::*;
 pub use settings::*;
 pub use tracked::*;
 pub use units::*;
+pub use version::*;
 pub use volume::*;
 pub use workload::*;

@@ -32,6 +32,8 @@ pub struct GeneralSettings {
     pub expendable_cutoff: i32,
     /// `--scheduler-scoring`
     pub scoring: Scoring,
+    /// `--kubernetes-version`, or else the API server's own.
+    pub kubernetes: Option<crate::KubernetesVersion>,
 }
 
 impl Default for GeneralSettings {
@@ -42,6 +44,7 @@ impl Default for GeneralSettings {
             scan_interval: Duration::from_secs(10),
             expendable_cutoff: -10,
             scoring: Scoring::LeastAllocated,
+            kubernetes: None,
         }
     }
 }
@@ -91,6 +94,8 @@ pub struct ScaleUpSettings {
     pub enforce_min_size: bool,
     /// `--scale-up-from-zero`: act when no node is ready.
     pub from_zero: bool,
+    /// `--cordon-new-nodes`
+    pub cordon_new_nodes: bool,
     /// `--defer-new-nodes`
     pub defers_nodes: bool,
     /// `--balance-similar-node-groups`
@@ -119,6 +124,7 @@ impl Default for ScaleUpSettings {
             new_pod_delay: Duration::ZERO,
             enforce_min_size: false,
             from_zero: true,
+            cordon_new_nodes: true,
             defers_nodes: true,
             balance_similar_groups: false,
             balancing_ignored_labels: Vec::new(),

@@ -35,6 +35,8 @@ pub struct Move {
     pub remove: Vec<Removal>,
     /// Some of the evicted pods are assigned to nodes that are not ready yet, so the drains must wait.
     pub awaits_nodes: bool,
+    /// The search for replacements found it, so a shorter search may not, even if it turned out to need no new node.
+    pub is_repacked: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -89,12 +89,12 @@ fn moves(state: &PlanState, names: &[Name], removals: Vec<RemovalMove>) -> Vec<M
         of_node[node] = moves.len();
         moves.push(Move { launch: launch(node).into_iter().collect(), ..Move::default() });
     }
-    for RemovalMove { removals, displaced, mut bought, awaits_nodes } in removals {
+    for RemovalMove { removals, displaced, mut bought, awaits_nodes, is_repacked } in removals {
         by_urgency(&mut bought);
         bought.iter().for_each(|node| of_node[*node] = moves.len());
         of_pod.extend(displaced.iter().map(|pod| (*pod, moves.len())));
         let (launch, assign) = (bought.into_iter().filter_map(launch).collect(), Vec::with_capacity(displaced.len()));
-        moves.push(Move { launch, assign, remove: removals, awaits_nodes });
+        moves.push(Move { launch, assign, remove: removals, awaits_nodes, is_repacked });
     }
     for (&(id, node), order) in state.assignments.iter().zip(0..) {
         let (pod, offering) = (state.pod(id), state.planned(node).offering.filter(|_| state.is_launching(node)));

@@ -23,7 +23,7 @@ pub use errors::{excerpt, rejected, retry_after, root_cause, uncertain};
 pub use lookup::{Lookup, Pending, retry_once};
 pub use machine::Machine;
 pub use members::{Members, Summary};
-pub use names::{NamedGroup, group_name, parse_size};
+pub use names::{NamedGroup, group_name, new_node_name, parse_size};
 use plimsoll_model::{CloudError, CloudWrite, InstanceId, Listing, Name};
 pub use prices::PriceCache;
 pub use recent_writes::{RecentWrites, UnderWay};

@@ -4,6 +4,13 @@ use plimsoll_model::{BadValue, CloudError, LARGEST_GROUP, Name};
 
 use crate::{CloudOptions, rejected};
 
+/// Returns a new node name that is short enough for the hostname label.
+pub fn new_node_name(group: &str) -> String {
+    let stem = group[..group.floor_char_boundary(54)].trim_end_matches(['-', '.']);
+    let suffix: String = std::iter::repeat_with(|| fastrand::digit(36)).take(8).collect();
+    format!("{stem}-{suffix}")
+}
+
 /// One `--nodes=MIN:MAX:ID`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NamedGroup {

@@ -9,13 +9,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use plimsoll_model::{
     CloudError, CloudErrorKind, CloudGroup, Instance, InstanceId, InstanceState, Kind, Listing, Name,
 };
-use plimsoll_provider::Provider;
+use plimsoll_provider::{Provider, new_node_name};
 use tokio::sync::Semaphore;
 
 use crate::api::Collection;
 use crate::behaviour::{CallFailure, Stock};
 use crate::kubelet;
-use crate::node::{new_name, new_node, provider_id};
+use crate::node::{new_node, provider_id};
 use crate::state::{CloudState, Group};
 
 const WRITES_AT_ONCE: usize = 16;
@@ -120,7 +120,7 @@ impl FakeCloud {
     async fn create_nodes(&self, name: &Name, group: &Group, count: u32) -> Result<(), CloudError> {
         let asked = jiff::Timestamp::now().into();
         let nodes = Collection::of(&self.client, Kind::Node);
-        let create = async || nodes.create(&new_node(&new_name(name), name, group, asked)).await;
+        let create = async || nodes.create(&new_node(&new_node_name(name), name, group, asked)).await;
         let batch = |size| (0..size).map(|_| create()).collect();
         self.write_all(batch(1)).await?;
         for done in (1..count).step_by(4 * WRITES_AT_ONCE) {
@@ -167,7 +167,7 @@ impl Provider for FakeCloud {
             Stock::SilentlySoldOut => self.shortfalls().entry(name.clone()).or_default().unfilled += count,
             Stock::Plenty if behaviour.never_registers => {
                 let instances = (0..count).map(|_| Instance {
-                    id: InstanceId::new(&provider_id(name, &new_name(name))),
+                    id: InstanceId::new(&provider_id(name, &new_node_name(name))),
                     state: InstanceState::Running,
                     created: Some(jiff::Timestamp::now().into()),
                 });

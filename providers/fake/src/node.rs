@@ -29,13 +29,6 @@ pub fn group_of(provider_id: &str) -> Option<&str> {
     Some(provider_id.strip_prefix("fake://")?.split_once('/')?.0)
 }
 
-/// Returns a new node name that is short enough for the hostname label.
-pub fn new_name(group: &str) -> String {
-    let stem = group[..group.floor_char_boundary(54)].trim_end_matches(['-', '.']);
-    let suffix: String = std::iter::repeat_with(|| fastrand::digit(36)).take(8).collect();
-    format!("{stem}-{suffix}")
-}
-
 pub fn ready_condition(is_ready: bool, now: Time) -> Value {
     let (status, reason) = if is_ready { ("True", "KubeletReady") } else { ("False", "KubeletNotReady") };
     let now = stamp(now);

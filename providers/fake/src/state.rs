@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_model::{CloudError, CloudErrorKind, Kind, Name, NodeTemplate, Object, Time};
-use plimsoll_objects::translate;
+use plimsoll_model::{CloudError, CloudErrorKind, Kind, Name, NodeTemplate, Time};
+use plimsoll_objects::group_template;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -68,15 +68,10 @@ impl CloudState {
 }
 
 fn read_group(json: &str) -> (Name, Result<Group, CloudError>) {
-    let object = translate(Kind::NodeGroup, json).object;
-    let name = object.id().1.name;
-    let group = match object {
-        Object::NodeGroup(plimsoll_model::NodeGroup { annotations, template: Some(template), .. }) => {
-            let (behaviour, warnings) = Behaviour::read(&annotations);
-            Ok(Group { template, behaviour, warnings })
-        }
-        Object::Malformed(malformed) => Err(malformed.message),
-        _ => Err("it has no spec.template, from which the fake provider makes nodes".into()),
-    };
-    (name, group.map_err(|message| CloudError::new(CloudErrorKind::Rejected, message)))
+    let (name, group) = group_template(json);
+    let group = group.map(|(template, annotations)| {
+        let (behaviour, warnings) = Behaviour::read(&annotations);
+        Group { template, behaviour, warnings }
+    });
+    (name, group)
 }

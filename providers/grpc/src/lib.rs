@@ -8,6 +8,7 @@ pub mod example;
 mod nodes;
 mod options;
 mod provider;
+mod server;
 
 /// The messages, the client and the server that `proto/externalgrpc.proto` compiles to.
 pub mod proto {
@@ -23,6 +24,7 @@ use crate::client::Client;
 use crate::config::Config;
 use crate::nodes::Nodes;
 use crate::provider::External;
+pub use crate::server::serve;
 
 /// The plug-in is first dialled by the first call. `cluster` is read only to tell it which Nodes it is to delete.
 pub async fn connect(options: &CloudOptions, cluster: kube::Config) -> Result<Arc<dyn Provider>, CloudError> {

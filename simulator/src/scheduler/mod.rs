@@ -9,7 +9,7 @@ mod replicas;
 use std::ops::Range;
 
 use indexmap::IndexSet;
-use plimsoll_model::Scoring;
+use plimsoll_model::{KubernetesVersion, Scoring};
 use replicas::Replicas;
 use rustc_hash::FxBuildHasher;
 
@@ -22,6 +22,7 @@ const UNFIT: f32 = f32::NEG_INFINITY;
 #[derive(Clone)]
 pub struct Scheduler {
     scoring: Scoring,
+    version: KubernetesVersion,
     /// The nodes, sorted by zone and profile.
     nodes: Vec<NodeId>,
     /// The nodes of each profile.
@@ -67,6 +68,7 @@ impl Scheduler {
         let mut random = fastrand::Rng::with_seed(seed);
         Self {
             scoring,
+            version: KubernetesVersion::default(),
             free: (0..snapshot.dimensions()).map(|at| column(&|node| snapshot.free(node)[at] as f32)).collect(),
             used: [CPU, MEMORY].map(|dimension| column(&|node| used(node, dimension))),
             unit: [CPU, MEMORY].map(|dimension| column(&|node| unit(node, dimension))),
@@ -79,6 +81,10 @@ impl Scheduler {
             runs,
             nodes,
         }
+    }
+
+    pub fn of_version(self, version: Option<KubernetesVersion>) -> Self {
+        Self { version: version.unwrap_or_default(), ..self }
     }
 
     /// Returns a copy that breaks ties as one made with this seed would.
@@ -122,13 +128,15 @@ impl Scheduler {
 
     /// `NodeResourcesFit` and `NodeResourcesBalancedAllocation`. With `c` and `m` the percentages in use, they
     /// give `100 - (c + m) / 2` (or `(c + m) / 2` when packing) and `100 - |c - m| / 2`, so up to a constant
-    /// their sum is `-max(c, m)` (or `min(c, m)`).
+    /// their sum is `-max(c, m)` (or `min(c, m)`). Newer versions halve the second, and take it relative to what it was
+    /// without the pod.
     fn score_resources(&mut self, snapshot: &Snapshot<'_>, class: &Class) {
         let count = self.nodes.len();
         let wanted = |requested: i64| if requested > 0 { requested as f32 } else { f32::MIN };
         let (cpu, memory) = (wanted(class.spec.requests.cpu), wanted(class.spec.requests.memory));
         let [scored_cpu, scored_memory] = class.scored.map(|amount| amount as f32);
         let packs = class.is_packed || self.scoring == Scoring::MostAllocated;
+        let scores_change = self.version.scores_change_of_balance();
         let noise = &self.noise[self.random.usize(..=count)..][..count];
         let scores = &mut self.scores[..count];
         let [free_cpu, free_memory, free_pods] = [CPU, MEMORY, PODS].map(|dimension| &self.free[dimension][..count]);
@@ -136,7 +144,9 @@ impl Scheduler {
         let [unit_cpu, unit_memory] = self.unit.each_ref().map(|column| &column[..count]);
         for at in 0..count {
             let (c, m) = (used_cpu[at] + scored_cpu * unit_cpu[at], used_memory[at] + scored_memory * unit_memory[at]);
+            let correction = ((c - m).abs() + (used_cpu[at] - used_memory[at]).abs()) / 4.0;
             let score = if packs { c + m } else { 0.0 } - larger(c, m) + noise[at];
+            let score = if scores_change { score + correction } else { score };
             let fits = (free_cpu[at] >= cpu) & (free_memory[at] >= memory) & (free_pods[at] >= 1.0);
             scores[at] = if fits { score } else { UNFIT };
         }

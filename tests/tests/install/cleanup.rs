@@ -66,3 +66,29 @@ async fn cleanup_undoes_the_marks_of_plimsoll_and_no_others() {
     assert!(webhooks.is_empty());
     assert_eq!(plimsoll(plane.kubeconfig(), "cleanup").unwrap(), "There is nothing to undo.\n");
 }
+
+#[tokio::test]
+async fn cleanup_deletes_the_status_and_the_lease_unless_they_are_someone_elses() {
+    const MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
+    const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
+    let plane = api_server_alone().await;
+    let (map, lease) = (format!("{MAPS}/cluster-autoscaler-status"), format!("{LEASES}/cluster-autoscaler"));
+    plane.create(MAPS, &json!({"metadata": {"name": "cluster-autoscaler-status"}, "data": {"status": ""}})).await;
+    plane.create(LEASES, &json!({"metadata": {"name": "cluster-autoscaler"}})).await;
+    let left = async || {
+        plimsoll(plane.kubeconfig(), "cleanup").unwrap();
+        (plane.try_get(&map).await.is_some(), plane.try_get(&lease).await.is_some())
+    };
+    assert_eq!(left().await, (true, true), "Plimsoll never wrote there");
+
+    let pause =
+        |value| json!({"metadata": {"annotations": {"plimsoll.dev/paused": value}}, "data": {"plimsoll-memory": "{}"}});
+    let holder = |name| json!({"spec": {"holderIdentity": name, "leaseDurationSeconds": 3600, "renewTime": format!("{:.6}", jiff::Timestamp::now())}});
+    plane.patch(&map, &pause(json!("all"))).await;
+    plane.patch(&lease, &holder("successor")).await;
+    assert_eq!(left().await, (true, true), "an autoscaler runs");
+    plane.patch(&lease, &holder("")).await;
+    assert_eq!(left().await, (true, false), "the user has paused it");
+    plane.patch(&map, &pause(Value::Null)).await;
+    assert_eq!(left().await, (false, false));
+}

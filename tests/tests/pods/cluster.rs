@@ -1,10 +1,9 @@
 //! What the end-to-end tests share.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
-use plimsoll_model::Quantity;
+pub use plimsoll_tests::objects::*;
 use plimsoll_tests::{ControlPlane, Process, free_port, plimsoll_command, wait_for, wait_until};
 use serde_json::{Value, json};
 
@@ -24,24 +23,6 @@ pub fn deployment(name: &str, replicas: u32, resources: Value) -> Value {
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
 }
 
-pub fn reference(name: &str) -> Value {
-    json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name})
-}
-
-/// A CRD that takes any fields.
-pub async fn define(plane: &ControlPlane, kind: &str, group: &str, subresources: Value) {
-    let plural = format!("{}s", kind.to_lowercase());
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let version =
-        json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": subresources});
-    let crd = json!({
-        "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved, a test"}},
-        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]},
-    });
-    plane.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd).await;
-    wait_for("the CRD is served", async || plane.try_get(&format!("/apis/{group}/v1/{plural}")).await).await;
-}
-
 pub async fn install(plane: &ControlPlane) {
     plane.apply(include_str!("../../../deploy/kind/pod-metrics.yaml")).await;
     plane.install_crds().await;
@@ -54,19 +35,6 @@ pub async fn set_load(plane: &ControlPlane, name: &str, load: &str) {
             &json!({"metadata": {"annotations": {"fake.plimsoll.dev/load": load}}}),
         )
         .await;
-}
-
-pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    object["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .find(|own| own["type"] == kind)
-        .unwrap_or(&Value::Null)
-}
-
-pub fn milli(quantity: &Value) -> Option<i64> {
-    Some(quantity.as_str()?.parse::<Quantity>().unwrap().milli())
 }
 
 /// Waits until the app has just so many pods, all of them ready and as wanted.
@@ -82,16 +50,6 @@ pub async fn wait_for_pods(
             .then_some(pods)
     })
     .await
-}
-
-pub fn names(objects: &[Value]) -> BTreeSet<String> {
-    objects.iter().map(|object| object["metadata"]["name"].as_str().unwrap().to_owned()).collect()
-}
-
-/// The pods for which the scheduler has ever found no node.
-pub async fn ever_pending(plane: &ControlPlane) -> BTreeSet<String> {
-    let events = plane.events("FailedScheduling").await;
-    events.iter().map(|event| event["involvedObject"]["name"].as_str().unwrap().to_owned()).collect()
 }
 
 /// With its data in `dir/prometheus`. Returns the flag that points Plimsoll at it.

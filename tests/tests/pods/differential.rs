@@ -16,7 +16,7 @@ use plimsoll_model::Time;
 use plimsoll_tests::{ControlPlane, PlaneOptions, Plimsoll, Process, free_port, plimsoll_command, wait_for};
 use serde_json::{Value, json};
 
-use crate::cluster::{DEPLOYMENTS, condition, define, milli};
+use crate::cluster::{DEPLOYMENTS, condition, milli};
 use crate::situations::{CPU_INITIALIZATION, Situation, situation};
 
 const SITUATIONS: u64 = 240;
@@ -43,7 +43,7 @@ async fn plimsoll_agrees_with_kube_controller_manager() {
     let now = Time::from_seconds(jiff::Timestamp::now().as_second());
     let situations = Arc::new(Vec::from_iter((0..SITUATIONS).map(|seed| situation(seed, now))));
     let paths = json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas", "labelSelectorPath": ".status.selector"});
-    define(&plane, "Widget", "example.com", json!({"scale": paths})).await;
+    plane.define("Widget", "example.com", json!({"scale": paths})).await;
     serve_metrics(&plane, situations.clone()).await;
     stream::iter(situations.iter()).for_each_concurrent(8, |own| create(&plane, own)).await;
 

@@ -151,7 +151,7 @@ async fn rising_load_buys_nodes_before_any_pod_waits(plane: &ControlPlane) {
 
     plane.patch(&hpa, &json!({"spec": {"behavior": window(0)}})).await;
     wait_for_pods(plane, "web", 10, |_| true).await;
-    assert!(ever_pending(plane).await.is_subset(&first));
+    assert!(plane.ever_pending().await.is_subset(&first));
     assert_eq!((plane.nodes().await.len(), condition(&plane.get(&hpa).await, "MetricsSound")), (3, &Value::Null));
 }
 

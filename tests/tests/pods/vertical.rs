@@ -39,8 +39,8 @@ fn amount(pod: &Value, part: &str, resource: &str) -> i64 {
 #[tokio::test(flavor = "multi_thread")]
 async fn pods_are_sized_at_creation_then_in_place_then_by_eviction_to_a_ready_node() {
     let plane = ControlPlane::start().await;
-    define(&plane, "VerticalPodAutoscaler", GROUP, json!({"status": {}})).await;
-    define(&plane, "VerticalPodAutoscalerCheckpoint", GROUP, json!({})).await;
+    plane.define("VerticalPodAutoscaler", GROUP, json!({"status": {}})).await;
+    plane.define("VerticalPodAutoscalerCheckpoint", GROUP, json!({})).await;
     install(&plane).await;
     plane.apply(&[group("small", "2Gi", "0.1"), group("large", "16Gi", "0.3")].join("\n")).await;
     write_history(plane.dir());
@@ -98,7 +98,7 @@ async fn pods_are_sized_at_creation_then_in_place_then_by_eviction_to_a_ready_no
     plane.patch(&vpa, &json!({"spec": {"updatePolicy": {"updateMode": "Recreate"}, "resourcePolicy": policy}})).await;
     let last =
         names(&wait_for_pods(&plane, "api", 3, |pod| amount(pod, "requests", "memory") == (3 << 30) * 1000).await);
-    assert!(last.is_disjoint(&three) && ever_pending(&plane).await.is_subset(&three));
+    assert!(last.is_disjoint(&three) && plane.ever_pending().await.is_subset(&three));
 
     plane.delete(&vpa).await;
     wait_until("the checkpoint goes with its VPA", async || plane.try_get(CHECKPOINT).await.is_none()).await;
@@ -109,8 +109,8 @@ async fn pods_are_sized_at_creation_then_in_place_then_by_eviction_to_a_ready_no
 #[tokio::test(flavor = "multi_thread")]
 async fn pods_go_to_the_webhook_once_it_is_reached_and_a_standby_sizes_them_as_the_leader_would() {
     let plane = ControlPlane::start().await;
-    define(&plane, "VerticalPodAutoscaler", GROUP, json!({"status": {}})).await;
-    define(&plane, "VerticalPodAutoscalerCheckpoint", GROUP, json!({})).await;
+    plane.define("VerticalPodAutoscaler", GROUP, json!({"status": {}})).await;
+    plane.define("VerticalPodAutoscalerCheckpoint", GROUP, json!({})).await;
     install(&plane).await;
     plane.apply(&[group("small", "2Gi", "0.1"), group("large", "16Gi", "0.3")].join("\n")).await;
     let api = deployment("api", 2, json!({"requests": {"cpu": "100m", "memory": "128Mi"}}));

@@ -11,7 +11,7 @@ use axum::Json;
 use axum::extract::Path;
 use futures::{StreamExt, stream};
 use http::Method;
-use plimsoll_model::{Kind, Name};
+use plimsoll_model::{Kind, KubernetesVersion, Name};
 use plimsoll_objects::api_of;
 use plimsoll_tests::{ControlPlane, PlaneOptions, Process, wait_until};
 use serde_json::{Map, Value, json};
@@ -57,6 +57,7 @@ pub struct Answer {
     /// The pods once the scheduler had judged them all, by name.
     pub pods: BTreeMap<String, Value>,
     pub log: String,
+    pub version: KubernetesVersion,
 }
 
 impl RealScheduler {
@@ -99,6 +100,7 @@ impl RealScheduler {
         let pods = self.plane.list("/api/v1/pods").await;
         self.clear(objects).await;
         Answer {
+            version: self.plane.version().await,
             attempts: std::mem::take(&mut self.attempts.lock().unwrap()),
             stored,
             pods: pods.into_iter().map(|pod| (pod["metadata"]["name"].as_str().unwrap().into(), pod)).collect(),

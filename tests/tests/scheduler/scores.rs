@@ -101,7 +101,10 @@ fn compare(seed: u64, scoring: Scoring, answer: &Answer, counts: &mut Counts) {
             let cycle = Cycle::new(&cluster, &cache, &pod);
             let nodes = cycle.sample(0).nodes;
             let names = nodes.iter().map(|info| info.node.name.clone());
-            let (real, own) = (gaps(&logged[name.as_str()]), gaps(&names.zip(cycle.scores(&nodes, scoring)).collect()));
+            let (real, own) = (
+                gaps(&logged[name.as_str()]),
+                gaps(&names.zip(cycle.scores(&nodes, scoring, answer.version)).collect()),
+            );
             if real != own {
                 println!(
                     "seed {seed}, {scoring:?}, pod {}:\n  kube-scheduler: {real:?}\n  the world: {own:?}",

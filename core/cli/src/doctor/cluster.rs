@@ -5,19 +5,19 @@ use std::time::Duration;
 use anyhow::Result;
 use k8s_openapi::api::coordination::v1::Lease;
 use plimsoll_controller::{Api, Collection, Failure, find_other_autoscalers};
+use plimsoll_model::KubernetesVersion;
 use plimsoll_model::{Kind, Time};
 
 use serde_json::Value;
 
 use super::Finding;
 use crate::api::{items_at, key_of, select, text_at};
-use crate::clouds::Cloud;
 use crate::flags::Options;
 use crate::inputs::present;
 
 /// These are minor versions of Kubernetes 1.
 const OLDEST: u32 = 30;
-const MODELLED: u32 = 34;
+const MODELLED: u32 = 37;
 
 /// Fails if the API server cannot be reached at all.
 pub async fn version(api: &Api) -> Result<Finding> {
@@ -26,13 +26,13 @@ pub async fn version(api: &Api) -> Result<Finding> {
 }
 
 fn judge_version(version: &str) -> Finding {
-    match version.split('.').nth(1).and_then(|minor| minor.parse().ok()) {
+    match version.parse().ok().map(|KubernetesVersion(minor)| minor) {
         Some(OLDEST..=MODELLED) => Finding::ok(format!("version {version}")),
         Some(..OLDEST) => {
             Finding::problem(format!("version {version} is too old"), format!("upgrade to 1.{OLDEST} or later"))
         }
         _ => Finding::warning(
-            format!("version {version} may schedule by rules that 1.{MODELLED}, the one modelled, lacks"),
+            format!("version {version} may schedule by rules that 1.{MODELLED}, the newest modelled, lacks"),
             "run with --dry-run first, and upgrade Plimsoll when you can",
         ),
     }
@@ -43,7 +43,9 @@ pub async fn apis(api: &Api, options: &Options) -> Vec<Finding> {
     let install = "plimsoll crds | kubectl apply -f -";
     let crds = match options.cloud {
         _ if serves("/apis/plimsoll.dev/v1alpha1").await => Finding::ok("Plimsoll's CRDs are installed"),
-        Some(Cloud::Fake) => Finding::problem("the CRDs are missing, and the fake provider needs NodeGroups", install),
+        Some(cloud) if cloud.is_local() => {
+            Finding::problem("the CRDs are missing, and this provider needs NodeGroups", install)
+        }
         _ => Finding::warning("the CRDs are missing, so groups are set by tags and flags alone", install),
     };
     let metrics = if serves("/apis/metrics.k8s.io/v1beta1").await {
@@ -59,11 +61,7 @@ pub async fn apis(api: &Api, options: &Options) -> Vec<Finding> {
 
 /// Who holds the Lease, unless it has run out.
 pub async fn lease_holder(api: &Api, options: &Options) -> Result<Option<String>, Failure> {
-    let namespace = options.election.namespace.as_deref().unwrap_or(&options.settings.general.namespace);
-    let lease = api
-        .find(&Collection::typed::<Lease>(Some(namespace)).object(&options.election.name))
-        .await?
-        .unwrap_or_default();
+    let lease = api.find(&options.lease().1).await?.unwrap_or_default();
     Ok(holder_of(&lease).map(str::to_owned))
 }
 
@@ -151,7 +149,8 @@ mod tests {
             ("v1.34.3", Severity::Ok),
             ("v1.30.4-eks-a737599", Severity::Ok),
             ("v1.29.8-gke.1211000", Severity::Problem),
-            ("v1.36.0", Severity::Warning),
+            ("v1.37.0-rc.1", Severity::Ok),
+            ("v1.38.0", Severity::Warning),
             ("", Severity::Warning),
         ];
         for (version, severity) in cases {

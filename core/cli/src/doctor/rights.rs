@@ -86,6 +86,8 @@ fn purposes(options: &Options) -> Vec<Purpose> {
             [("create,patch,delete", "nodes"), ("patch", "nodes/status"), ("patch", "pods/status"), ("delete", "pods")];
         let rights = kubelet.map(|(verbs, resource)| right(verbs, resource)).into_iter().chain([heartbeats]);
         Purpose("play the fake nodes' kubelet", Problem, rights.collect())
+    } else if options.cloud.is_some_and(Cloud::is_local) {
+        Purpose("delete the Nodes of removed containers", Problem, vec![right("delete", "nodes")])
     } else {
         Purpose("show the cloud's groups as NodeGroups", Warning, vec![right("create", "nodegroups.plimsoll.dev")])
     });

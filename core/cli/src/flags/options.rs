@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use plimsoll_controller::{Election, Owner};
-use plimsoll_model::Settings;
+use k8s_openapi::api::coordination::v1::Lease;
+use plimsoll_controller::{Collection, Election, ObjectRef, Owner};
+use plimsoll_model::{ObjectKey, Settings};
 use plimsoll_provider::CloudOptions;
 
 use crate::clouds::Cloud;
@@ -28,6 +29,12 @@ pub struct Options {
 impl Options {
     pub fn owner(&self) -> Owner {
         Owner::new(&self.settings.general, (!self.skips_election).then_some(&self.election))
+    }
+
+    pub fn lease(&self) -> (ObjectKey, ObjectRef) {
+        let (namespace, name) = (self.election.namespace.as_deref(), self.election.name.as_str());
+        let namespace = namespace.unwrap_or(&self.settings.general.namespace);
+        (ObjectKey::new(namespace, name), Collection::typed::<Lease>(Some(namespace)).object(name))
     }
 
     /// Values that cannot have been meant, each with its fix. Cluster Autoscaler starts with them, so Plimsoll does too.

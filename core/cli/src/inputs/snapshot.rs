@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use plimsoll_model::autoscaling::ScalingKind;
-use plimsoll_model::{Kind, Listing, ObjectKey, Warning};
+use plimsoll_model::{Kind, KubernetesVersion, Listing, ObjectKey, Warning};
 use plimsoll_objects::{Document, Input, add_manifest_pods, strip};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -40,6 +40,7 @@ pub struct SnapshotRecord {
     /// exist.
     workloads: BTreeSet<String>,
     listing: Option<Listing>,
+    kubernetes: Option<KubernetesVersion>,
     /// The running controller's record.
     memory: Option<String>,
     /// Each warning is an object and a message.
@@ -54,6 +55,7 @@ impl SnapshotRecord {
     fn of(inputs: Inputs) -> Self {
         Self {
             taken_at: inputs.now.timestamp(),
+            kubernetes: inputs.kubernetes,
             listed: inputs.cluster.listed.iter().map(Kind::to_string).collect(),
             workloads: inputs.cluster.workloads.keys().map(workload_name).collect(),
             listing: inputs.listing,
@@ -70,7 +72,7 @@ impl SnapshotRecord {
         cluster.workloads.extend(live);
         cluster.listed.extend(self.listed.iter().filter_map(|kind| Kind::named(kind)));
         inputs.warnings.extend(self.warnings.into_iter().map(|(object, message)| Warning { object, message }));
-        inputs.listing = self.listing;
+        (inputs.listing, inputs.kubernetes) = (self.listing, self.kubernetes);
         inputs.recall(self.memory);
         inputs.now = self.taken_at.into();
         inputs.is_real = true;

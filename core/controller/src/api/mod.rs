@@ -13,7 +13,7 @@ use futures::{AsyncBufRead, AsyncReadExt, TryStreamExt};
 use kube::core::params::{DeleteParams, ListParams, Patch, PostParams};
 use kube::core::subresource::EvictParams;
 use plimsoll_engine::ApiErrorKind;
-use plimsoll_model::{Kind, ObjectKey};
+use plimsoll_model::{Kind, KubernetesVersion, ObjectKey};
 use resources::Built;
 pub use resources::{Collection, ObjectRef, Page, Position};
 use serde_json::Value;
@@ -48,6 +48,11 @@ impl Api {
             .await
             .map(drop)
             .map_err(|failure| self.explain(failure))
+    }
+
+    /// It is `None` if the server does not say.
+    pub async fn version(&self) -> Option<KubernetesVersion> {
+        self.find_url("/version").await.ok()??["gitVersion"].as_str()?.parse().ok()
     }
 
     pub fn explain(&self, Failure { code, message }: Failure) -> Error {

@@ -73,6 +73,9 @@ impl Engine {
         if has_moved || has_ended || has_new_policy {
             self.mark_dirty(pod.node().cloned());
         }
+        if has_moved && pod.node().is_some_and(|node| self.nodes.up.daemon_cordons.holds(node)) {
+            self.out.plan_timer.plan_soon(self.now.at);
+        }
         if pod.is_node_local() || !(has_moved || has_new_policy) {
             return;
         }
@@ -115,8 +118,9 @@ impl Engine {
         if self.has_planned && before.is_none_or(|before| before.instance != node.instance) {
             self.nodes.cloud.list_soon(now);
         }
-        // Its taints must be there before it is ready.
-        if before.is_none() && self.nodes.up.fill_orders.is_active() {
+        // Its taints and its cordon must be there before it is ready.
+        let has_daemons = || self.cluster.workloads_of(Kind::DaemonSet).next().is_some();
+        if before.is_none() && (self.nodes.up.fill_orders.is_active() || has_daemons()) {
             self.out.plan_timer.note_urgent(now);
         }
         let state = self.inventory().state_of(&node.name);

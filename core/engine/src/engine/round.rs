@@ -32,8 +32,9 @@ impl Engine {
         let (up, down, cloud) = (&mut self.nodes.up, &mut self.nodes.down, &self.nodes.cloud);
         bought.iter().for_each(|group| down.cooldowns.note_request(group, now));
         up.fill_orders.follow(&plan, &bought, context.inventory, now, out);
+        up.daemon_cordons.follow(context, out);
         let waits = down.follow(&plan, !bought.is_empty(), context, cloud, out);
-        down.mark_nodes(|node| up.fill_orders.level_of(node), context, cloud);
+        down.mark_nodes(|node| up.marks_of(node), context, cloud);
         for unplaced in &plan.unplaced {
             if let WaitReason::TooYoung(left) = unplaced.reason {
                 out.plan_timer.plan_by(now + left.max(SHORTEST_DELAY));

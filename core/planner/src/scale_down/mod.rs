@@ -53,6 +53,7 @@ pub struct RemovalMove {
     pub displaced: Vec<PodId>,
     pub bought: Vec<NodeId>,
     pub awaits_nodes: bool,
+    pub is_repacked: bool,
 }
 
 pub fn run(state: &mut PlanState) -> ScaleDownPlan {
@@ -235,7 +236,7 @@ fn blame(state: &PlanState, candidates: &[&Candidate], moves: &[NodeMove], clash
 
 fn describe(state: &PlanState, candidates: &[Candidate], moves: Vec<NodeMove>) -> Vec<RemovalMove> {
     let candidate = |node: &NodeId| candidates.get(candidates.binary_search_by_key(node, |own| own.id).ok()?);
-    let describe = |NodeMove { nodes, bought, awaits_nodes }| {
+    let describe = |NodeMove { nodes, bought, awaits_nodes, is_repacked }| {
         let removal = |candidate: &Candidate| {
             let (Candidate { node, price, evictions, .. }, group) =
                 (candidate, state.offerings[candidate.offering].group);
@@ -252,7 +253,7 @@ fn describe(state: &PlanState, candidates: &[Candidate], moves: Vec<NodeMove>) -
         };
         let leaving = || nodes.iter().filter_map(candidate);
         let displaced = leaving().flat_map(|candidate| &candidate.displaced).copied().collect();
-        RemovalMove { removals: leaving().map(removal).collect(), displaced, bought, awaits_nodes }
+        RemovalMove { removals: leaving().map(removal).collect(), displaced, bought, awaits_nodes, is_repacked }
     };
     moves.into_iter().map(describe).collect()
 }

@@ -114,8 +114,9 @@ impl<'r, 't, 'a> Replacer<'r, 't, 'a> {
         let start = self.search.state.checkpoint();
         for slack in SLACKS {
             let outcome = self.try_out(set, gaps, slack, start).and_then(|_| self.search.commit(set, start));
-            if outcome.is_err() {
-                self.search.state.roll_back(start);
+            match (&outcome, self.search.moves.last_mut()) {
+                (Ok(()), Some(made)) => made.is_repacked = true,
+                _ => self.search.state.roll_back(start),
             }
             if outcome != Err(KeepReason::TightFit) {
                 return outcome;

@@ -21,6 +21,7 @@ pub struct NodeMove {
     pub nodes: Vec<NodeId>,
     pub bought: Vec<NodeId>,
     pub awaits_nodes: bool,
+    pub is_repacked: bool,
 }
 
 pub struct ScaleDownSearch<'t, 'a> {
@@ -257,7 +258,7 @@ impl<'t, 'a> ScaleDownSearch<'t, 'a> {
         let awaits_nodes = !bought.is_empty()
             || assignments.iter().any(|(_, node)| self.state.is_launching(*node))
             || set.iter().any(has_successor);
-        self.moves.push(NodeMove { nodes, bought, awaits_nodes });
+        self.moves.push(NodeMove { nodes, bought, awaits_nodes, is_repacked: false });
         Ok(())
     }
 

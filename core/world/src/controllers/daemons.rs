@@ -1,4 +1,6 @@
-//! The DaemonSet controller. Its pods reach a new node before the scheduler's do.
+//! The DaemonSet controller. Its pods reach a node that turns ready only after the pods that were waiting.
+
+use std::time::Duration;
 
 use plimsoll_model::{Kind, Name, Placement, Pod, QuotaRoom, Workload};
 
@@ -6,8 +8,21 @@ use crate::World;
 use crate::api::owner_of;
 use crate::scheduler::Cycle;
 
+/// The controller makes a pod, and only then can the scheduler bind it.
+const LAG: Duration = Duration::from_millis(200);
+
 impl World {
-    pub(super) fn sync_daemons(&mut self, name: &Name) {
+    pub(super) fn wake_daemons(&mut self, name: Name) {
+        let now = Some(self.now());
+        match self.api.cluster.nodes.get(&name) {
+            Some(node) if node.condition_since == now && node.created != now => {
+                self.after(LAG, move |world| world.sync_daemons(&name));
+            }
+            _ => self.sync_daemons(&name),
+        }
+    }
+
+    fn sync_daemons(&mut self, name: &Name) {
         let has_pod = |set: &Workload| {
             let is_its = |pod: &Pod| pod.is_node_local() && owner_of(pod) == Some((set.kind, set.key.clone()));
             self.api.pods_on(name).any(is_its)

@@ -21,7 +21,7 @@ impl World {
             std::mem::take(&mut self.api.stale.workloads).iter().for_each(|workload| self.sync_workload(workload));
         }
         while let Some(node) = self.api.stale.nodes.pop_first() {
-            self.sync_daemons(&node);
+            self.wake_daemons(node);
         }
         self.api.refresh_budgets();
         self.wake_scheduler();

@@ -1,6 +1,6 @@
 //! The default score plug-ins and their weights. ImageLocality is left out, because the world has no images.
 
-use plimsoll_model::{Container, Pod, PodResources, PodSpec, Scoring, Stated, keys};
+use plimsoll_model::{Container, KubernetesVersion, Pod, PodResources, PodSpec, Scoring, Stated, keys};
 
 use super::node_filters::tolerates;
 use super::{Cycle, NodeInfo};
@@ -13,7 +13,7 @@ const GKE_PACKING_SCHEDULER: &str = "gke.io/optimize-utilization-scheduler";
 
 impl Cycle<'_> {
     /// Returns each node's total. A score depends on which other nodes are scored with it.
-    pub fn scores(&self, nodes: &[&NodeInfo], scoring: Scoring) -> Vec<i64> {
+    pub fn scores(&self, nodes: &[&NodeInfo], scoring: Scoring, version: KubernetesVersion) -> Vec<i64> {
         let (pod, requests) = (self.pod, incoming_requests(self.pod));
         let packs = pod.spec.scheduler.as_ref().is_some_and(|name| name == GKE_PACKING_SCHEDULER);
         let scoring = if packs { Scoring::MostAllocated } else { scoring };
@@ -25,7 +25,7 @@ impl Cycle<'_> {
             (2, self.spread_scores(nodes)),
             (2, self.pod_affinity_scores(nodes)),
             (1, each(&|info| allocation(requests, info, scoring))),
-            (1, each(&|info| balance(pod, info))),
+            (1, each(&|info| balance(pod, info, version))),
         ];
         (0..nodes.len()).map(|at| weighted.iter().map(|(weight, scores)| weight * scores[at]).sum()).collect()
     }
@@ -98,13 +98,21 @@ fn allocation(requests: [i64; 2], info: &NodeInfo, scoring: Scoring) -> i64 {
     sum / resources.max(1)
 }
 
-/// NodeResourcesBalancedAllocation: how close the requested shares of CPU and memory would be.
-fn balance(pod: &Pod, info: &NodeInfo) -> i64 {
+/// NodeResourcesBalancedAllocation: how close the requested shares of CPU and memory would be, or in newer versions
+/// how much closer than they are.
+fn balance(pod: &Pod, info: &NodeInfo, version: KubernetesVersion) -> i64 {
     let (requests, used, all) = (&pod.spec.requests, &info.requested, &info.node.allocatable);
     if (requests.cpu == 0 && requests.memory == 0) || all.cpu == 0 || all.memory == 0 {
         return MAX_SCORE;
     }
     let share = |requested: i64, all: i64| (requested as f64 / all as f64).min(1.0);
-    let gap = share(used.cpu + requests.cpu, all.cpu) - share(used.memory + requests.memory, all.memory);
-    ((1.0 - (gap / 2.0).abs()) * MAX_SCORE as f64) as i64
+    let closeness = |cpu, memory| {
+        let gap = share(cpu, all.cpu) - share(memory, all.memory);
+        ((1.0 - (gap / 2.0).abs()) * MAX_SCORE as f64) as i64
+    };
+    let after = closeness(used.cpu + requests.cpu, used.memory + requests.memory);
+    match version.scores_change_of_balance() {
+        true => MAX_SCORE / 2 + (MAX_SCORE / 2 + after - closeness(used.cpu, used.memory)) / 2,
+        false => after,
+    }
 }

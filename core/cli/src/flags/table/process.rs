@@ -21,7 +21,7 @@ pub const CLUSTER: &[Flag] = &[
 
 #[rustfmt::skip]
 pub const CLOUD: &[Flag] = &[
-    flag!("cloud-provider", NAME, "", cloud = str::parse::<Cloud>, "aws, gcp (or gce), azure, externalgrpc, or fake (or kind). `run` needs it."),
+    flag!("cloud-provider", NAME, "", cloud = str::parse::<Cloud>, "aws, gcp (or gce), azure, externalgrpc, docker, or fake (or kind). `run` needs it."),
     flag!("cloud-config", FILE, "", cloud_options.config = optional::<PathBuf>, "The provider's configuration file."),
     flag!("cluster-name", NAME, "", cloud_options.cluster_name = optional::<String>, "The cluster's name in the cloud."),
     flag!("nodes", Repeated("MIN:MAX:NAME"), "", cloud_options.nodes += one::<String>, "A node group to manage."),

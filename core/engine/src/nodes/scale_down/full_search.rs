@@ -33,7 +33,8 @@ pub struct FullSearch {
 /// The nodes that a move removes, while it has not begun.
 pub struct WaitingMove {
     pub nodes: Vec<Name>,
-    pub is_replacement: bool,
+    /// See [`plimsoll_planner::Move::is_repacked`].
+    pub is_repacked: bool,
     /// Why it did not begin although its nodes had waited long enough.
     pub queued: Option<KeepReason>,
     /// It could begin, so the next plan must try it.
@@ -65,11 +66,11 @@ impl FullSearch {
     /// Keeps, of the nodes that earlier plans removed, those that this plan has not fully searched. Returns them.
     pub fn follow<'a>(&mut self, plan: &'a Plan) -> FxHashSet<&'a Name> {
         let unsearched: FxHashSet<_> = plan.unsearched.iter().collect();
-        // A node that was tried and is kept has been needed, unless it was waiting to be replaced anyway.
+        // A node that was tried and is kept has been needed, unless only the full search could have removed it.
         let kept = plan.kept.iter().take_while(|_| !self.waiting.is_empty()).map(|kept| &kept.node);
         let tried: FxHashSet<_> = kept.filter(|node| unsearched.contains(node)).collect();
-        for WaitingMove { nodes, is_replacement, .. } in &mut self.waiting {
-            nodes.retain(|node| unsearched.contains(node) && (*is_replacement || !tried.contains(node)));
+        for WaitingMove { nodes, is_repacked, .. } in &mut self.waiting {
+            nodes.retain(|node| unsearched.contains(node) && (*is_repacked || !tried.contains(node)));
         }
         self.waiting.retain(|own| !own.nodes.is_empty());
         // A move that no longer holds may have a variant that does, so a full search decides on its timers.

@@ -62,20 +62,20 @@ impl ScaleDown {
         held
     }
 
-    /// Asks for every node's marks, among them its place in the order in which new nodes are filled.
-    pub fn mark_nodes(&mut self, fill_order: impl Fn(&Name) -> u8, context: StepContext, cloud: &Cloud) {
+    /// Asks for every node's marks. One that is not on its way out gets those of `in_use`.
+    pub fn mark_nodes(&mut self, in_use: impl Fn(&Name) -> Marks, context: StepContext, cloud: &Cloud) {
         self.markers.forget_absent(context.inventory);
         for (node, status) in context.nodes().filter(|(_, status)| status.state != NodeState::Gone) {
             // Marks on a node of no group of ours may be those of a second Plimsoll.
             if is_managed(status, cloud) || self.inherited.contains(&node.name) || self.markers.knows(node) {
-                let marks = self.marks_for(node, fill_order(&node.name), context);
+                let marks = self.marks_for(node, in_use(&node.name), context);
                 self.markers.want(node, marks, context.now.at);
             }
         }
         self.inherited.retain(|node| context.state_of(node) == Some(NodeState::Gone));
     }
 
-    fn marks_for(&self, node: &Node, fill_order: u8, context: StepContext) -> Marks {
+    fn marks_for(&self, node: &Node, in_use: Marks, context: StepContext) -> Marks {
         if let Some(drain) = self.drains.get(&node.name).filter(|drain| drain.uid == node.uid) {
             drain.marks
         } else if let Some(since) = self.replacements.mark_of(&node.name) {
@@ -84,7 +84,7 @@ impl ScaleDown {
             let soft_taint = context.settings.drain.max_soft_taints > 0;
             Marks { stage: Stage::Unneeded(timer.mark), soft_taint, ..Marks::default() }
         } else {
-            Marks { fill_order, ..Marks::default() }
+            in_use
         }
     }
 }

@@ -47,17 +47,23 @@ impl ScaleDown {
                 .sort_by_key(|own| own.remove.iter().all(|removal| self.replacements.mark_of(&removal.node).is_none()));
         }
         let mut waits = self.wait_for_search(conditions, out);
-        for own in removals.into_iter().flat_map(|planned| verdicts.removals_of(planned)) {
-            if self.drains.get(&own.node.name).is_none() {
+        for planned in removals {
+            let mut waiting =
+                WaitingMove { nodes: Vec::new(), is_repacked: planned.is_repacked, queued: None, is_due: false };
+            for own in verdicts.removals_of(planned) {
+                if self.drains.get(&own.node.name).is_some() {
+                    continue;
+                }
                 let outcome = self.start_drain(own, &mut pacing, conditions, out);
                 if let Err(wait) = &outcome {
-                    let is_queued =
-                        matches!(wait, KeepReason::Queued(_) | KeepReason::MinSize(_) | KeepReason::Unsure(_));
-                    let (nodes, queued) = (vec![own.node.name.clone()], is_queued.then(|| wait.clone()));
-                    self.full_search.waiting.push(WaitingMove { nodes, is_replacement: false, queued, is_due: false });
+                    waiting.nodes.push(own.node.name.clone());
+                    if matches!(wait, KeepReason::Queued(_) | KeepReason::MinSize(_) | KeepReason::Unsure(_)) {
+                        waiting.queued = Some(wait.clone());
+                    }
                 }
                 waits.push((own.node.name.clone(), outcome.err().unwrap_or(KeepReason::Leaving)));
             }
+            self.full_search.waiting.extend((!waiting.nodes.is_empty()).then_some(waiting));
         }
 
         let mut begun = Vec::new();
@@ -77,7 +83,7 @@ impl ScaleDown {
                 Err(wait) => (wait, None),
             };
             waits.extend(nodes.iter().map(|node| (node.clone(), wait.clone())));
-            self.full_search.waiting.push(WaitingMove { nodes, is_replacement: true, queued, is_due: false });
+            self.full_search.waiting.push(WaitingMove { nodes, is_repacked: true, queued, is_due: false });
         }
 
         if !begun.is_empty() {

@@ -1,6 +1,7 @@
 //! Buys the nodes that a plan asks for, and stops buying for pods that new nodes do not help.
 
 mod config_hash;
+mod daemon_cordons;
 mod fill_orders;
 mod purchase_backoffs;
 mod purchases;
@@ -13,7 +14,7 @@ use std::time::Duration;
 use config_hash::ConfigHash;
 use plimsoll_inventory::Cloud;
 use plimsoll_model::clock::Now;
-use plimsoll_model::{Name, Pod, Time};
+use plimsoll_model::{Marks, Name, Pod, Time};
 use plimsoll_planner::{Assignment, Plan};
 use purchases::PodsByNode;
 
@@ -26,6 +27,7 @@ const FILLING_TIME: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct ScaleUp {
+    pub daemon_cordons: daemon_cordons::DaemonCordons,
     pub fill_orders: fill_orders::FillOrders,
     pub purchases: purchases::Purchases,
     purchase_backoffs: purchase_backoffs::PurchaseBackoffs,
@@ -35,6 +37,15 @@ pub struct ScaleUp {
 type ByWorkload = BTreeMap<String, Time>;
 
 impl ScaleUp {
+    /// Returns the marks that steer pods to and from a new node.
+    pub fn marks_of(&self, node: &Name) -> Marks {
+        Marks {
+            fill_order: self.fill_orders.level_of(node),
+            cordon: self.daemon_cordons.holds(node),
+            ..Marks::default()
+        }
+    }
+
     /// Returns [`plimsoll_inventory::Inventory::futile`] and [`plimsoll_inventory::Inventory::refused`].
     pub fn restrictions(&mut self, context: StepContext, out: &mut Outbox) -> (ByWorkload, ByWorkload) {
         let config = ConfigHash::of(context);

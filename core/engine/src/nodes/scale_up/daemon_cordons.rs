@@ -1,0 +1,86 @@
+//! Cordons a booting node until its DaemonSets' pods are on it.
+//!
+//! Such a pod is made only once the node's start-up taints have gone. By then the scheduler is giving the first ready
+//! node all the pending pods that fit, and no room is left. DaemonSets' pods alone tolerate a cordon.
+
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use plimsoll_inventory::NodeStatus;
+use plimsoll_model::clock::Moment;
+use plimsoll_model::{Name, Node, NodeState, Pause, Pod, Shared};
+use plimsoll_planner::{NewNode, daemon_pods};
+use plimsoll_simulator::NodeSpec;
+
+use crate::nodes::StepContext;
+use crate::outbox::Outbox;
+
+/// How long the pods get to appear once no taint bars them.
+const PATIENCE: Duration = Duration::from_secs(15);
+/// A node's start may itself depend on a pod that the cordon keeps off.
+const LONGEST_CORDON: Duration = Duration::from_mins(3);
+
+#[derive(Default)]
+pub struct DaemonCordons {
+    /// When each cordon ends at the latest. One that has ended is `None` while its node boots, and so is not set again.
+    ends: BTreeMap<Name, Option<Moment>>,
+}
+
+enum Daemons {
+    Barred,
+    Due,
+    Placed,
+}
+
+impl DaemonCordons {
+    pub fn follow(&mut self, context: StepContext, out: &mut Outbox) {
+        let (now, mut before) = (context.now.at, std::mem::take(&mut self.ends));
+        if !context.settings.scale_up.cordon_new_nodes || context.inventory.pause == Pause::All {
+            return;
+        }
+        let pods = LazyCell::new(|| daemon_pods(context.cluster));
+        for (name, status) in &context.inventory.nodes {
+            let (is_booting, known) = (status.state == NodeState::Booting, before.remove(name));
+            let Some(node) = (is_booting || known.is_some()).then(|| context.cluster.nodes.get(name)).flatten() else {
+                continue;
+            };
+            let end = match (known, daemons_of(node, status, &pods, context)) {
+                (None, Daemons::Barred) => Some(now + LONGEST_CORDON),
+                (None, _) => continue,
+                (Some(end), Daemons::Barred) => end,
+                (Some(end), Daemons::Due) => end.map(|end| end.min(now + PATIENCE)),
+                (Some(_), Daemons::Placed) => None,
+            };
+            let end = end.filter(|end| !out.has_come_or_plan(*end, now));
+            if end.is_some() || is_booting {
+                self.ends.insert(name.clone(), end);
+            }
+        }
+    }
+
+    pub fn holds(&self, node: &Name) -> bool {
+        self.ends.get(node).is_some_and(Option::is_some)
+    }
+}
+
+/// Judges by the labels that the node has, since a pod that waits for a late label must not hold the others up.
+fn daemons_of(node: &Node, status: &NodeStatus, pods: &[Pod], context: StepContext) -> Daemons {
+    let offering = context.inventory.group_of(&node.name).and_then(|group| group.offering(status.offering.as_ref()?));
+    let Some((offering, template)) = offering.and_then(|own| Some((own, own.template.as_ref()?))) else {
+        return Daemons::Placed;
+    };
+    let present = NodeSpec::of_node(context.cluster, node);
+    let started = NodeSpec { taints: Shared::new(template.taints.clone()), ..present.clone() };
+    let is_placed = |daemon: &Pod| {
+        let mut on_node = context.cluster.pods.on_node(&node.name);
+        on_node.any(|pod| pod.owner == daemon.owner && pod.key.namespace == daemon.key.namespace)
+    };
+    let expected = NewNode::new(&started, &offering.extra_load, pods).daemons.into_iter().map(|at| &pods[at]);
+    let missing: Vec<_> = expected.filter(|daemon| !daemon.spec.requests.is_empty() && !is_placed(daemon)).collect();
+    match missing.iter().all(|daemon| present.runs_daemon(daemon)) {
+        _ if missing.is_empty() => Daemons::Placed,
+        true => Daemons::Due,
+        false => Daemons::Barred,
+    }
+}

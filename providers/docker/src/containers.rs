@@ -1,0 +1,149 @@
+//! The containers of one cluster. Only those with both of Plimsoll's labels are ever listed, and so ever changed.
+
+use std::collections::HashMap;
+
+use bollard::Docker;
+use bollard::exec::StartExecResults;
+use bollard::models::{ContainerCreateBody, ContainerSummary, ContainerSummaryStateEnum, ExecConfig, HostConfig};
+use bollard::query_parameters::{CreateContainerOptions, ListContainersOptions, RemoveContainerOptions};
+use futures::TryStreamExt;
+use plimsoll_model::{CloudError, Instance, InstanceId, InstanceState, Name, Resources, keys};
+use plimsoll_provider::{excerpt, rejected, root_cause, uncertain};
+
+use crate::kubelet::Invitation;
+
+const CLUSTER: &str = "plimsoll.dev/cluster";
+/// With these two, `kind load` and `kind delete cluster` take the new nodes in too.
+const KIND_CLUSTER: &str = "io.x-k8s.kind.cluster";
+const KIND_ROLE: &str = "io.x-k8s.kind.role";
+
+pub struct Containers {
+    docker: Docker,
+    cluster: String,
+    /// Every kubelet sees the whole machine as its own.
+    pub machine: Resources,
+}
+
+pub struct Container {
+    id: String,
+    pub group: Name,
+    pub instance: Instance,
+}
+
+impl Containers {
+    pub async fn of_cluster(cluster: String) -> Result<Self, CloudError> {
+        let docker = Docker::connect_with_defaults().map_err(describe)?.negotiate_version().await.map_err(describe)?;
+        let info = docker.info().await.map_err(describe)?;
+        let machine = Resources::new(info.ncpu.unwrap_or(0).saturating_mul(1000), info.mem_total.unwrap_or(0));
+        let containers = Self { docker, cluster, machine };
+        containers.control_plane().await?;
+        Ok(containers)
+    }
+
+    /// How the providerIDs of this cluster's instances begin. The group and the node's name follow.
+    pub fn prefix(&self) -> String {
+        format!("docker://{}/", self.cluster)
+    }
+
+    pub async fn list(&self) -> Result<Vec<Container>, CloudError> {
+        let found = self.labelled([format!("{CLUSTER}={}", self.cluster), keys::NODE_GROUP.into()]).await?;
+        let container = |summary: ContainerSummary| {
+            let (group, name) = (summary.labels?.remove(keys::NODE_GROUP)?, summary.names?.into_iter().next()?);
+            let state = match summary.state? {
+                ContainerSummaryStateEnum::CREATED => InstanceState::Creating,
+                ContainerSummaryStateEnum::REMOVING => InstanceState::Deleting,
+                ContainerSummaryStateEnum::EXITED | ContainerSummaryStateEnum::DEAD => InstanceState::Preempted,
+                _ => InstanceState::Running,
+            };
+            let id = InstanceId::new(&format!("{}{group}/{}", self.prefix(), name.trim_start_matches('/')));
+            let created = summary.created.and_then(|at| jiff::Timestamp::from_second(at).ok()).map(Into::into);
+            Some(Container { id: summary.id?, group: group.into(), instance: Instance { id, state, created } })
+        };
+        Ok(found.into_iter().filter_map(container).collect())
+    }
+
+    /// Makes a bootstrap token that lasts as long as a node may take to register.
+    pub async fn invitation(&self) -> Result<Invitation, CloudError> {
+        let command = ["kubeadm", "token", "create", "--ttl=15m", "--print-join-command"].map(String::from);
+        let exec = ExecConfig { cmd: Some(command.into()), attach_stdout: Some(true), ..Default::default() };
+        let exec = self.docker.create_exec(&self.control_plane().await?, exec).await.map_err(describe)?;
+        let printed: String = match self.docker.start_exec(&exec.id, None).await.map_err(describe)? {
+            StartExecResults::Attached { output, .. } => {
+                output.map_ok(|part| part.to_string()).try_collect().await.map_err(describe)?
+            }
+            StartExecResults::Detached => String::new(),
+        };
+        // What it printed may hold the token, so the message leaves that out.
+        Invitation::from_join_command(&printed)
+            .ok_or_else(|| rejected("`kubeadm token create` failed in the control plane's container"))
+    }
+
+    /// A container like the control plane's, with its image, network, mounts and rights, but not its published ports.
+    pub async fn blueprint(&self) -> Result<ContainerCreateBody, CloudError> {
+        let model = self.docker.inspect_container(&self.control_plane().await?, None).await.map_err(describe)?;
+        let (config, host) = (model.config.unwrap_or_default(), model.host_config.unwrap_or_default());
+        Ok(ContainerCreateBody {
+            image: model.image,
+            entrypoint: Some(["sh", "-c", include_str!("join.sh"), "join"].map(String::from).into()),
+            cmd: Some(config.entrypoint.into_iter().chain(config.cmd).flatten().collect()),
+            env: config.env,
+            tty: config.tty,
+            volumes: config.volumes,
+            host_config: Some(HostConfig { port_bindings: None, restart_policy: None, ..host }),
+            ..Default::default()
+        })
+    }
+
+    /// `join` is the node's configuration for kubeadm.
+    pub async fn start(
+        &self,
+        mut blueprint: ContainerCreateBody,
+        group: &Name,
+        name: &str,
+        join: &serde_json::Value,
+    ) -> Result<(), CloudError> {
+        let cluster = self.cluster.as_str();
+        let labels = [(CLUSTER, cluster), (keys::NODE_GROUP, group), (KIND_CLUSTER, cluster), (KIND_ROLE, "worker")];
+        blueprint.labels = Some(labels.map(|(key, value)| (key.into(), value.into())).into());
+        blueprint.hostname = Some(name.into());
+        blueprint.env.get_or_insert_default().push(format!("PLIMSOLL_JOIN={join}"));
+        let options = CreateContainerOptions { name: Some(name.into()), ..Default::default() };
+        let created = self.docker.create_container(Some(options), blueprint).await.map_err(describe)?;
+        self.docker.start_container(&created.id, None).await.map(drop).map_err(describe)
+    }
+
+    pub async fn remove(&self, container: &Container) -> Result<(), CloudError> {
+        let with_volumes = RemoveContainerOptions { force: true, v: true, ..Default::default() };
+        match self.docker.remove_container(&container.id, Some(with_volumes)).await {
+            Err(bollard::errors::Error::DockerResponseServerError { status_code: 404, .. }) => Ok(()),
+            result => result.map_err(describe),
+        }
+    }
+
+    async fn control_plane(&self) -> Result<String, CloudError> {
+        let found = self.labelled([format!("{KIND_CLUSTER}={}", self.cluster), format!("{KIND_ROLE}=control-plane")]);
+        let mut running = found.await?.into_iter().filter(|it| it.state == Some(ContainerSummaryStateEnum::RUNNING));
+        running.find_map(|container| container.id).ok_or_else(|| {
+            rejected(format!(
+                "this Docker Engine runs no control plane of the cluster {}; check DOCKER_HOST",
+                self.cluster
+            ))
+        })
+    }
+
+    async fn labelled(&self, labels: [String; 2]) -> Result<Vec<ContainerSummary>, CloudError> {
+        let filters = Some(HashMap::from([("label".into(), labels.into())]));
+        let options = ListContainersOptions { all: true, filters, ..Default::default() };
+        self.docker.list_containers(Some(options)).await.map_err(describe)
+    }
+}
+
+fn describe(error: bollard::errors::Error) -> CloudError {
+    match error {
+        bollard::errors::Error::DockerResponseServerError { status_code, message } => {
+            let message = format!("Docker refused: {}", excerpt(&message));
+            if status_code < 500 { rejected(message) } else { uncertain(message) }
+        }
+        error => uncertain(format!("cannot reach the Docker Engine: {}", root_cause(&error))),
+    }
+}

@@ -1,0 +1,36 @@
+//! Parts of Kubernetes objects, as JSON.
+
+use std::collections::BTreeSet;
+
+use plimsoll_model::Quantity;
+use serde_json::{Value, json};
+
+pub fn reference(name: &str) -> Value {
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name})
+}
+
+pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .find(|own| own["type"] == kind)
+        .unwrap_or(&Value::Null)
+}
+
+pub fn milli(quantity: &Value) -> Option<i64> {
+    Some(quantity.as_str()?.parse::<Quantity>().unwrap().milli())
+}
+
+pub fn names(objects: &[Value]) -> BTreeSet<String> {
+    objects.iter().map(|object| name(object).to_owned()).collect()
+}
+
+pub fn name(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap()
+}
+
+/// It takes a pod or a Node.
+pub fn is_ready(object: &Value) -> bool {
+    condition(object, "Ready")["status"] == "True"
+}
