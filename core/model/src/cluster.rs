@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use crate::{
-    AttachLimits, Attachment, Budget, Claim, Labels, LimitRange, Name, Node, NodeGroup, ObjectKey, Pod, Pods,
-    PriorityClass, Quota, RuntimeClass, StorageClass, Tracked, Volume, Workload,
+    AttachLimits, Attachment, Budget, Claim, KubernetesVersion, Labels, LimitRange, Name, Node, NodeGroup, ObjectKey,
+    Pod, Pods, PriorityClass, Quota, RuntimeClass, StorageClass, Tracked, Volume, Workload,
 };
 
 /// The kinds of object that decisions read.
@@ -143,6 +143,7 @@ pub enum Change {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Stored", into = "Stored")]
 pub struct Cluster {
+    pub version: KubernetesVersion,
     pub nodes: BTreeMap<Name, Node>,
     pub pods: Pods,
     pub node_groups: BTreeMap<Name, NodeGroup>,
@@ -287,6 +288,7 @@ impl Cluster {
 struct Stored {
     objects: Vec<Object>,
     listed: BTreeSet<Kind>,
+    version: KubernetesVersion,
 }
 
 impl From<Cluster> for Stored {
@@ -308,13 +310,13 @@ impl From<Cluster> for Stored {
             .chain(cluster.runtime_classes.into_values().map(Object::RuntimeClass))
             .chain(cluster.controls.into_values().map(Object::Controls))
             .chain(cluster.malformed.into_values().map(Object::Malformed));
-        Self { objects: objects.collect(), listed: cluster.listed }
+        Self { objects: objects.collect(), listed: cluster.listed, version: cluster.version }
     }
 }
 
 impl From<Stored> for Cluster {
     fn from(stored: Stored) -> Self {
-        let mut cluster = Self { listed: stored.listed, ..Self::default() };
+        let mut cluster = Self { listed: stored.listed, version: stored.version, ..Self::default() };
         stored.objects.into_iter().for_each(|object| _ = cluster.put(object));
         cluster
     }

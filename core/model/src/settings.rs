@@ -32,7 +32,7 @@ pub struct GeneralSettings {
     pub expendable_cutoff: i32,
     /// `--scheduler-scoring`
     pub scoring: Scoring,
-    /// `--kubernetes-version`, or else the API server's own.
+    /// `--kubernetes-version`, or else the API server's own. It sets [`crate::Cluster::version`].
     pub kubernetes: Option<crate::KubernetesVersion>,
 }
 

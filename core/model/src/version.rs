@@ -16,6 +16,17 @@ impl KubernetesVersion {
     pub fn scores_change_of_balance(self) -> bool {
         self.0 >= 36
     }
+
+    /// Whether that plug-in scores a pod that requests nothing.
+    pub fn scores_balance_without_requests(self) -> bool {
+        self.0 < 33
+    }
+
+    /// Whether the scheduler also tries a namespace selector of the pod that it is placing on no labels at all. One that
+    /// only excludes, with `NotIn` or `DoesNotExist`, then selects every namespace.
+    pub fn widens_namespace_selectors(self) -> bool {
+        self.0 == 34
+    }
 }
 
 /// The newest that the models have been compared with.

@@ -40,16 +40,18 @@ impl World {
 
     /// An empty cluster. The engine starts when time first passes.
     pub fn new(settings: Settings) -> Self {
+        let mut api = Api::default();
+        api.cluster.version = settings.general.kubernetes.unwrap_or_default();
         let mut world = Self {
             faults: Faults::default(),
             start: Self::DEFAULT_START,
             elapsed: Duration::ZERO,
             random: fastrand::Rng::with_seed(0),
-            api: Api::default(),
+            api,
             cloud: Cloud::default(),
-            scheduler: Scheduler::new(settings.general.kubernetes.unwrap_or_default()),
             shell: Shell::new(settings),
             behaviours: BTreeMap::new(),
+            scheduler: Scheduler::new(),
             scaling: Scaling::default(),
             journal: Vec::new(),
             totals: Totals::default(),

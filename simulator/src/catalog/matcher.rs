@@ -11,6 +11,8 @@ pub(crate) struct PodSet {
     pub namespaces: Vec<Name>,
     pub namespace_selector: Option<Selector>,
     pub selector: Option<Selector>,
+    /// See [`plimsoll_model::KubernetesVersion::widens_namespace_selectors`].
+    pub may_be_widened: bool,
 }
 
 impl PodSet {
@@ -20,22 +22,20 @@ impl PodSet {
             namespaces: if is_local { vec![own_namespace.clone()] } else { term.namespaces.clone() },
             namespace_selector: term.namespace_selector.clone(),
             selector: term.selector.clone(),
+            may_be_widened: false,
         }
     }
 
-    /// kube-scheduler 1.34 also tries the namespace selector of the pod that it is placing on no labels at all.
-    /// So one that only excludes, with `NotIn` or `DoesNotExist`, selects every namespace.
-    pub fn for_incoming_pod(mut self) -> Self {
-        if self.namespace_selector.as_ref().is_some_and(|selector| selector.matches(&Labels::default())) {
-            self.namespace_selector = Some(Selector::default());
-        }
-        self
+    pub fn for_incoming_pod(self) -> Self {
+        let only_excludes = |selector: &Selector| !selector.0.is_empty() && selector.matches(&Labels::default());
+        Self { may_be_widened: self.namespace_selector.as_ref().is_some_and(only_excludes), ..self }
     }
 
     fn contains(&self, cluster: &Cluster, namespace: &Name, labels: &Labels) -> bool {
         let selects_namespace = |selector: &Selector| {
             let labels = cluster.namespaces.get(namespace).cloned().unwrap_or_default();
-            selector.matches(&labels.with(keys::NAMESPACE_NAME, namespace.clone()))
+            (self.may_be_widened && cluster.version.widens_namespace_selectors())
+                || selector.matches(&labels.with(keys::NAMESPACE_NAME, namespace.clone()))
         };
         self.selector.as_ref().is_some_and(|selector| selector.matches(labels))
             && (self.namespaces.contains(namespace) || self.namespace_selector.as_ref().is_some_and(selects_namespace))

@@ -31,7 +31,12 @@ impl Constraint {
             let key = tables.topology_keys.number(constraint.topology_key.clone());
             let domain_set = tables.domain_sets.number(DomainNodes { filter: tables.filters.number(filter), key });
             let selector = constraint.selector.clone();
-            let sets = vec![PodSet { namespaces: vec![namespace.clone()], namespace_selector: None, selector }];
+            let sets = vec![PodSet {
+                namespaces: vec![namespace.clone()],
+                namespace_selector: None,
+                selector,
+                may_be_widened: false,
+            }];
             let counter = tables.counters.number(DomainPods { sets, key, kind: CountKind::Spread { domain_set } });
             let (max_skew, min_domains) = (constraint.max_skew, constraint.min_domains);
             Self { at, counter, domain_set, max_skew, min_domains, selects_itself: false }

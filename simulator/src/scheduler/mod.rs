@@ -83,8 +83,8 @@ impl Scheduler {
         }
     }
 
-    pub fn of_version(self, version: Option<KubernetesVersion>) -> Self {
-        Self { version: version.unwrap_or_default(), ..self }
+    pub fn of_version(self, version: KubernetesVersion) -> Self {
+        Self { version, ..self }
     }
 
     /// Returns a copy that breaks ties as one made with this seed would.

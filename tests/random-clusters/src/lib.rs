@@ -13,7 +13,7 @@ mod storage;
 
 use std::ops::RangeInclusive;
 
-use plimsoll_model::{Cluster, Kind};
+use plimsoll_model::{Cluster, Kind, KubernetesVersion};
 use plimsoll_objects::{Input, api_of};
 pub use random::Random;
 use serde_json::{Value, json};
@@ -48,8 +48,18 @@ pub fn fixtures() -> Vec<Value> {
 
 impl RandomCluster {
     pub fn new(seed: u64, size: &Size) -> Self {
+        Self::of_version(seed, size, KubernetesVersion::default())
+    }
+
+    /// It uses no feature that is off by default in that version, or that its scheduler overlooks.
+    pub fn of_version(seed: u64, size: &Size, version: KubernetesVersion) -> Self {
         let (groups, objects, nodes, claims) = Default::default();
         let mut drawn = Self { groups, objects, random: Random::new(seed), nodes, claims };
+        for (feature, since) in [("resizes", 33), ("pod-level resources", 34), ("ports of sidecars", 34)] {
+            if version < KubernetesVersion(since) {
+                drawn.random.never_use(feature);
+            }
+        }
         drawn.add_groups_and_nodes();
         drawn.add_storage();
         drawn.add_pods(size);

@@ -100,7 +100,8 @@ fn containers(random: &mut Random, is_pod_level: bool) -> Value {
         random.maybe(40, &mut port, "hostIP", &["0.0.0.0", "10.0.0.1", "10.0.0.2", "::"]);
         random.maybe(70, &mut port, "hostPort", &[number]);
         random.maybe(40, &mut spec, "hostNetwork", &[true]);
-        let list = if spec["initContainers"].is_array() && random.chance(60) { "initContainers" } else { "containers" };
+        let is_on_init = spec["initContainers"].is_array() && random.chance(60) && random.may_use("ports of sidecars");
+        let list = if is_on_init { "initContainers" } else { "containers" };
         spec[list][0]["ports"] = json!([port]);
     }
     spec

@@ -27,6 +27,14 @@ impl Random {
         self.chance(rate)
     }
 
+    pub fn never_use(&mut self, feature: &'static str) {
+        self.rates.insert(feature, 0);
+    }
+
+    pub fn may_use(&self, feature: &'static str) -> bool {
+        self.rates.get(feature) != Some(&0)
+    }
+
     pub fn number(&mut self, range: RangeInclusive<usize>) -> usize {
         self.rng.usize(range)
     }

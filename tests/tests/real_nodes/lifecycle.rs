@@ -1,4 +1,4 @@
-use plimsoll_tests::objects::{is_ready, name, names};
+use plimsoll_tests::objects::{is_ready, name};
 use plimsoll_tests::{plimsoll_command, wait_for, wait_until};
 use serde_json::{Value, json};
 
@@ -48,39 +48,17 @@ fn assert_drained_once(cluster: &Cluster, node: &str) {
     assert!(since.peek().is_some() && since.all(|(_, node)| is_draining(node)), "{node} was put back");
 }
 
-/// The app's pods are Ready only when the test says so.
-async fn open_gates(cluster: &Cluster, app: &str) {
-    let open = json!({"status": {"conditions": [{"type": "example.com/gate", "status": "True"}]}}).to_string();
-    for pod in cluster.pods_of(app).await.iter().filter(|pod| pod["status"]["phase"] == "Running" && !is_ready(pod)) {
-        cluster.kubectl(&["patch", "pod", name(pod), "--subresource=status", "--patch", &open]).await;
-    }
-}
-
-/// Returns a node whose drain waits for a surge replica to be Ready, until [`open_gates`].
-async fn stall_a_drain(cluster: &Cluster, app: &str) -> String {
+/// Returns an evicted pod that keeps its node draining until it is given the file `/done`.
+async fn stall_a_drain(cluster: &Cluster, app: &str) -> Value {
     cluster.add_group(&format!("{app}-dear"), app, "500m", "0.1").await;
-    cluster.add_budget(app).await;
-    let mut gated = deployment(app, app, 2, "100m", IDLE);
-    pod_spec(&mut gated)["readinessGates"] = json!([{"conditionType": "example.com/gate"}]);
-    cluster.create(DEPLOYMENTS, &gated).await;
-    wait_until("its pods run", async || {
-        cluster.pods_of(app).await.iter().filter(|pod| pod["status"]["phase"] == "Running").count() == 2
-    })
-    .await;
-    open_gates(cluster, app).await;
-    let pods = cluster.ready_pods(app, 2, |_| true).await;
-
+    let mut slow = deployment(app, app, 1, "100m", "until [ -e /done ]; do sleep 1; done");
+    pod_spec(&mut slow)["terminationGracePeriodSeconds"] = json!(600);
+    cluster.create(DEPLOYMENTS, &slow).await;
+    let pod = cluster.ready_pods(app, 1, |_| true).await.remove(0);
     cluster.add_group(&format!("{app}-cheap"), app, "500m", "0.05").await;
-    wait_until("a surge replica runs", async || {
-        cluster
-            .pods_of(app)
-            .await
-            .iter()
-            .any(|pod| !names(&pods).contains(name(pod)) && pod["status"]["phase"] == "Running")
-    })
-    .await;
-    assert!(is_draining(&cluster.get(&format!("/api/v1/nodes/{}", node_of(&pods[0]))).await));
-    node_of(&pods[0]).into()
+    cluster.ready_pods(app, 1, |new| name(new) != name(&pod)).await;
+    assert!(is_draining(&cluster.get(&format!("/api/v1/nodes/{}", node_of(&pod))).await));
+    pod
 }
 
 /// It follows the manual's steps.
@@ -106,8 +84,6 @@ async fn uninstall_in_mid_drain(cluster: &Cluster) {
         })
         .collect();
     assert!(left.is_empty(), "{left:?}");
-    assert_eq!(cluster.get(&format!("{DEPLOYMENTS}/leaving")).await["spec"]["replicas"], 2);
-    cluster.scale("leaving", 0).await;
 }
 
 async fn upgrade_in_mid_drain(cluster: &Cluster, values: &str) {
@@ -128,17 +104,13 @@ async fn upgrade_in_mid_drain(cluster: &Cluster, values: &str) {
     let released = format!("--set-string=image.repository={repository},image.tag={tag}");
     cluster.helm(&["install", "plimsoll", &IMAGES["RELEASED_CHART"], "--values", values, &released, "--wait"]);
     assert_eq!(leader(cluster).await["spec"]["containers"][0]["image"], *image);
-    let node = stall_a_drain(cluster, "staying").await;
+    let pod = stall_a_drain(cluster, "staying").await;
 
     cluster.helm(&["upgrade", "plimsoll", &format!("{ROOT}/deploy/helm/plimsoll"), "--values", values]);
     cluster.kubectl(&["rollout", "status", "--namespace=kube-system", "--timeout=3m", "deployment/plimsoll"]).await;
     assert_ne!(leader(cluster).await["spec"]["containers"][0]["image"], *image);
-    wait_until("the drain ends", async || {
-        open_gates(cluster, "staying").await;
-        cluster.containers("staying-dear").is_empty()
-    })
-    .await;
-    assert_eq!(cluster.get(&format!("{DEPLOYMENTS}/staying")).await["spec"]["replicas"], 2);
-    assert_drained_once(cluster, &node);
+    cluster.exec(name(&pod), "(sleep 1; touch /done) >/dev/null 2>&1 &").await;
+    cluster.wait_until_removed(node_of(&pod)).await;
+    assert_drained_once(cluster, node_of(&pod));
     assert_eq!(cluster.history.names(GROUP_LABEL, "staying-cheap").len(), 1);
 }

@@ -30,7 +30,7 @@ async fn the_simulator_finds_the_nodes_that_kube_scheduler_finds() {
     let (real, seeds) = (RealScheduler::start(&[]).await, seeds(12));
     let mut counts = Counts::default();
     for seed in seeds.clone() {
-        let drawn = RandomCluster::new(seed, &SIZE);
+        let drawn = RandomCluster::of_version(seed, &SIZE, real.version);
         compare(seed, &drawn, &real.ask(&drawn.objects, Options::default()).await, &mut counts);
     }
     let Counts { pods, verdicts, feasible, decided_by, disagreements } = counts;
@@ -47,7 +47,7 @@ async fn the_simulator_finds_the_nodes_that_kube_scheduler_finds() {
 
 fn compare(seed: u64, drawn: &RandomCluster, answer: &Answer, counts: &mut Counts) {
     // What the manifests come to without an API server tests the model of admission too.
-    let (stored, written) = (read(&answer.stored), read(fixtures().iter().chain(&drawn.objects)));
+    let (stored, written) = (answer.read(&answer.stored), answer.read(fixtures().iter().chain(&drawn.objects)));
     let (cache, feasible): (_, BTreeMap<_, _>) = (Cache::of(&stored), answer.attempts.iter().cloned().collect());
     for before in answer.stored.iter().filter(|object| object["kind"] == "Pod") {
         let after = &answer.pods[before["metadata"]["name"].as_str().unwrap()];

@@ -11,13 +11,13 @@ use axum::Json;
 use axum::extract::Path;
 use futures::{StreamExt, stream};
 use http::Method;
-use plimsoll_model::{Kind, KubernetesVersion, Name};
+use plimsoll_model::{Cluster, Kind, KubernetesVersion, Name};
 use plimsoll_objects::api_of;
 use plimsoll_tests::{ControlPlane, PlaneOptions, Process, wait_until};
 use serde_json::{Map, Value, json};
 use tokio::net::TcpListener;
 
-use plimsoll_random_clusters::fixtures;
+use plimsoll_random_clusters::{fixtures, read};
 
 /// In the order in which they can be created: a generic ephemeral volume's claim names its pod's uid.
 const KINDS: [Kind; 8] = [
@@ -35,6 +35,7 @@ const KINDS: [Kind; 8] = [
 pub type Attempt = (String, Vec<Name>);
 
 pub struct RealScheduler {
+    pub version: KubernetesVersion,
     plane: ControlPlane,
     extender: String,
     attempts: Arc<Mutex<Vec<Attempt>>>,
@@ -57,7 +58,16 @@ pub struct Answer {
     /// The pods once the scheduler had judged them all, by name.
     pub pods: BTreeMap<String, Value>,
     pub log: String,
-    pub version: KubernetesVersion,
+    version: KubernetesVersion,
+}
+
+impl Answer {
+    /// The objects as a cluster of the server's version.
+    pub fn read<'a>(&self, objects: impl IntoIterator<Item = &'a Value>) -> Cluster {
+        let mut cluster = read(objects);
+        cluster.version = self.version;
+        cluster
+    }
 }
 
 impl RealScheduler {
@@ -73,7 +83,7 @@ impl RealScheduler {
         .await;
         let attempts = Arc::default();
         let extender = serve_extender(Arc::clone(&attempts)).await;
-        let mut real = Self { plane, extender, attempts, fixtures: Vec::new() };
+        let mut real = Self { version: plane.version().await, plane, extender, attempts, fixtures: Vec::new() };
         for fixture in more.iter().chain(&fixtures()) {
             real.fixtures.push(real.plane.create(&collection(fixture), fixture).await);
         }
@@ -100,7 +110,7 @@ impl RealScheduler {
         let pods = self.plane.list("/api/v1/pods").await;
         self.clear(objects).await;
         Answer {
-            version: self.plane.version().await,
+            version: self.version,
             attempts: std::mem::take(&mut self.attempts.lock().unwrap()),
             stored,
             pods: pods.into_iter().map(|pod| (pod["metadata"]["name"].as_str().unwrap().into(), pod)).collect(),

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_model::{Name, Placement, Pod, Scoring};
-use plimsoll_random_clusters::{RandomCluster, Size, read};
+use plimsoll_model::{KubernetesVersion, Name, Placement, Pod, Scoring};
+use plimsoll_random_clusters::{RandomCluster, Size};
 use plimsoll_world::scheduler::{Cache, Cycle};
 use regex::Regex;
 use serde_json::{Value, json};
@@ -33,7 +33,7 @@ async fn the_world_scores_nodes_as_kube_scheduler_does() {
     for scoring in [Scoring::LeastAllocated, Scoring::MostAllocated] {
         let mut counts = Counts::default();
         for seed in seeds(9) {
-            compare(seed, scoring, &real.ask(&objects(seed), options(scoring)).await, &mut counts);
+            compare(seed, scoring, &real.ask(&objects(seed, real.version), options(scoring)).await, &mut counts);
         }
         let Counts { choices, world_agrees, scores_are_equal, planner_agrees } = counts;
         println!(
@@ -54,8 +54,8 @@ fn options(scoring: Scoring) -> Options {
 
 /// Unbound pods lose their volumes, which nothing here would provision, and their nominations, which skip scoring.
 /// Most pods get their ReplicaSet, without which the default spread constraints do not apply.
-fn objects(seed: u64) -> Vec<Value> {
-    let (mut objects, mut sets) = (RandomCluster::new(seed, &SIZE).objects, BTreeMap::new());
+fn objects(seed: u64, version: KubernetesVersion) -> Vec<Value> {
+    let (mut objects, mut sets) = (RandomCluster::of_version(seed, &SIZE, version).objects, BTreeMap::new());
     for pod in objects.iter_mut().filter(|object| object["kind"] == "Pod" && object["spec"]["nodeName"].is_null()) {
         (pod["spec"]["volumes"], pod["status"]) = (Value::Null, Value::Null);
         let (metadata, labels) = (&pod["metadata"], json!({"app": pod["metadata"]["labels"]["app"]}));
@@ -91,7 +91,7 @@ fn gaps(scores: &Scores) -> Scores {
 }
 
 fn compare(seed: u64, scoring: Scoring, answer: &Answer, counts: &mut Counts) {
-    let (mut cluster, logged) = (read(&answer.stored), logged_scores(&answer.log));
+    let (mut cluster, logged) = (answer.read(&answer.stored), logged_scores(&answer.log));
     let mut cache = Cache::of(&cluster);
     for (name, feasible) in &answer.attempts {
         // The scheduler was stopped with this binding under way, so what it saw from here on is not known.
@@ -101,10 +101,7 @@ fn compare(seed: u64, scoring: Scoring, answer: &Answer, counts: &mut Counts) {
             let cycle = Cycle::new(&cluster, &cache, &pod);
             let nodes = cycle.sample(0).nodes;
             let names = nodes.iter().map(|info| info.node.name.clone());
-            let (real, own) = (
-                gaps(&logged[name.as_str()]),
-                gaps(&names.zip(cycle.scores(&nodes, scoring, answer.version)).collect()),
-            );
+            let (real, own) = (gaps(&logged[name.as_str()]), gaps(&names.zip(cycle.scores(&nodes, scoring)).collect()));
             if real != own {
                 println!(
                     "seed {seed}, {scoring:?}, pod {}:\n  kube-scheduler: {real:?}\n  the world: {own:?}",

@@ -56,7 +56,7 @@ pub async fn explain(args: ExplainArgs) -> Result<()> {
     };
     let scaling = ScalingKind::named(kind);
     let note = scaling.and_then(|kind| pods::explain::turn_on(kind, &mut options.settings.pods));
-    let inputs = args.source.read(&mut options).await?;
+    let inputs = args.source.read(&options).await?;
     let usual = inputs.config.as_ref().map_or("default", |config| &config.default_namespace);
     // A plan names pods as NAMESPACE/NAME, and that should paste.
     let (namespace, name) = name.split_once('/').unwrap_or((args.object_namespace.as_deref().unwrap_or(usual), name));

@@ -11,7 +11,7 @@ use plimsoll_controller::{Api, MEMORY_KEY, find_other_autoscalers, list_scaling_
 use plimsoll_engine::Recalled;
 use plimsoll_inventory::Inventory;
 use plimsoll_model::autoscaling::ScalingKind;
-use plimsoll_model::{Cluster, Kind, KubernetesVersion, Listing, Settings, Time, Warning};
+use plimsoll_model::{Cluster, Kind, Listing, Settings, Time, Warning};
 use plimsoll_objects::{Document, Input, add_manifest_pods};
 use serde_json::Value;
 
@@ -50,17 +50,15 @@ pub struct Inputs {
     /// This is true for the whole of a real cluster, live or in a snapshot.
     pub is_real: bool,
     pub has_inferred_groups: bool,
-    pub kubernetes: Option<KubernetesVersion>,
     /// This is set for a live cluster.
     pub config: Option<kube::Config>,
 }
 
 impl Source {
-    /// The cluster's version goes into `options`, unless a flag has set one.
-    pub async fn read(&self, options: &mut Options) -> Result<Inputs> {
+    pub async fn read(&self, options: &Options) -> Result<Inputs> {
         let mut inputs =
             if self.files.is_empty() { Inputs::live(options, |_, _| {}).await? } else { self.read_files()? };
-        options.settings.general.kubernetes = options.settings.general.kubernetes.or(inputs.kubernetes);
+        inputs.cluster.version = options.settings.general.kubernetes.unwrap_or(inputs.cluster.version);
         inputs.now = self.now.unwrap_or(inputs.now);
         let has_no_groups =
             inputs.listing.is_none() && inputs.cluster.node_groups.values().all(|group| group.template.is_none());
@@ -99,7 +97,8 @@ impl Inputs {
             let provider = cloud.connect(options, &config).await?;
             inputs.listing = Some(provider.list().await.context("cannot list the cloud's node groups")?);
         }
-        Ok(Self { documents, kubernetes: api.version().await, ..inputs })
+        inputs.cluster.version = api.version().await.unwrap_or_default();
+        Ok(Self { documents, ..inputs })
     }
 
     /// Reads the cluster alone, without the cloud and the autoscalers of pods.

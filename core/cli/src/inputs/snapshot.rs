@@ -40,7 +40,8 @@ pub struct SnapshotRecord {
     /// exist.
     workloads: BTreeSet<String>,
     listing: Option<Listing>,
-    kubernetes: Option<KubernetesVersion>,
+    #[serde(default)]
+    kubernetes: KubernetesVersion,
     /// The running controller's record.
     memory: Option<String>,
     /// Each warning is an object and a message.
@@ -55,7 +56,7 @@ impl SnapshotRecord {
     fn of(inputs: Inputs) -> Self {
         Self {
             taken_at: inputs.now.timestamp(),
-            kubernetes: inputs.kubernetes,
+            kubernetes: inputs.cluster.version,
             listed: inputs.cluster.listed.iter().map(Kind::to_string).collect(),
             workloads: inputs.cluster.workloads.keys().map(workload_name).collect(),
             listing: inputs.listing,
@@ -72,7 +73,7 @@ impl SnapshotRecord {
         cluster.workloads.extend(live);
         cluster.listed.extend(self.listed.iter().filter_map(|kind| Kind::named(kind)));
         inputs.warnings.extend(self.warnings.into_iter().map(|(object, message)| Warning { object, message }));
-        (inputs.listing, inputs.kubernetes) = (self.listing, self.kubernetes);
+        (inputs.listing, inputs.cluster.version) = (self.listing, self.kubernetes);
         inputs.recall(self.memory);
         inputs.now = self.taken_at.into();
         inputs.is_real = true;

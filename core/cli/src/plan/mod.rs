@@ -100,10 +100,10 @@ struct Timing {
 }
 
 pub async fn plan(args: PlanArgs) -> Result<()> {
-    let mut options = args.flags.options()?;
+    let options = args.flags.options()?;
     options.all_warnings().for_each(output::warn);
     let began = Instant::now();
-    let inputs = args.source.read(&mut options).await?;
+    let inputs = args.source.read(&options).await?;
     let load = began.elapsed();
     let evaluation = Evaluation::new(&inputs, &options.settings);
     let decide = if args.settle { plimsoll_planner::settle } else { plimsoll_planner::plan };

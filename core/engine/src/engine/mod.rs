@@ -63,7 +63,8 @@ use context;
 
 impl Engine {
     pub fn new(settings: Settings) -> Self {
-        Self { pods: PodScaling::new(&settings.pods), settings, ..Self::default() }
+        let cluster = Cluster { version: settings.general.kubernetes.unwrap_or_default(), ..Cluster::default() };
+        Self { cluster, pods: PodScaling::new(&settings.pods), settings, ..Self::default() }
     }
 
     pub fn step(&mut self, events: Vec<Event>, clock: Clock) -> Vec<Action> {

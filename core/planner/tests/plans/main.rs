@@ -10,4 +10,5 @@ mod growing;
 mod inputs;
 mod odd_objects;
 mod shrinking;
+mod versions;
 mod waves;

@@ -88,26 +88,6 @@ fn a_toleration_of_hard_taints_does_not_cover_a_deferral() {
     }
 }
 
-/// The pod leaves `even` 25% requested in both resources, and `skewed` 35% and 5%, as unbalanced as it was.
-#[test]
-fn balance_is_scored_as_the_clusters_version_does() {
-    let sized =
-        |app, cpu, mebibytes: i64| with_spec(pod(app, 0), |spec| spec.requests = Resources::new(cpu, mebibytes << 20));
-    for (minor, expected) in [(35, NodeId(0)), (36, NodeId(1))] {
-        let (mut fixture, mut cache) = (Fixture::default(), SchedulerCache::default());
-        fixture.group("only", 4, 1.0);
-        let specs = [("even", 800, 3277), ("skewed", 1200, 1)].map(|(name, cpu, memory)| {
-            let node = fixture.node(name, "only").clone();
-            cache.add_node(NodeSpec::of_node(&fixture.cluster, &node), [running(sized(name, cpu, memory), name).into()])
-        });
-        let pod = cache.add_pod(sized("web", 200, 819).into());
-        cache.refresh(&fixture.cluster);
-        let mut snapshot = cache.snapshot(specs.into_iter());
-        let scheduler = Scheduler::new(&snapshot, vec![NodeId(0), NodeId(1)], &[pod], Scoring::default(), 0);
-        assert_eq!(scheduler.of_version(Some(KubernetesVersion(minor))).schedule(&mut snapshot, pod), Some(expected));
-    }
-}
-
 #[test]
 fn pods_of_gkes_optimizing_scheduler_are_packed() {
     let mut fixture = Fixture::default();

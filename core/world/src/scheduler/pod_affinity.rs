@@ -44,11 +44,14 @@ fn selects(cluster: &Cluster, home: &Name, term: &AffinityTerm, other: &Labelled
     term.selector.as_ref().is_some_and(|selector| selector.matches(&other.labels)) && is_in_scope()
 }
 
-/// For the pod that it is placing, the scheduler also tries a namespace selector on no labels at all. One that passes
+/// For the pod that it is placing, one version of the scheduler also tries a namespace selector on no labels at all. One that passes
 /// that, such as a `NotIn`, therefore reaches every namespace.
 fn own_term_selects(cluster: &Cluster, pod: &Pod, term: &AffinityTerm, other: &Labelled) -> bool {
     match &term.namespace_selector {
-        Some(selector) if selector.0.iter().all(|test| test.operator.accepts(None)) => {
+        Some(selector)
+            if cluster.version.widens_namespace_selectors()
+                && selector.0.iter().all(|test| test.operator.accepts(None)) =>
+        {
             term.selector.as_ref().is_some_and(|selector| selector.matches(&other.labels))
         }
         _ => selects(cluster, &pod.key.namespace, term, other),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use fastrand::Rng;
-use plimsoll_model::{KubernetesVersion, Name, Object, ObjectKey, Placement, Pod, Scoring, Toleration};
+use plimsoll_model::{Name, Object, ObjectKey, Placement, Pod, Scoring, Toleration};
 use rustc_hash::FxHashSet;
 
 use super::{Cycle, Preemption};
@@ -14,7 +14,6 @@ const REACTION_TIME: Duration = Duration::from_millis(50);
 
 pub(crate) struct Scheduler {
     pub scoring: Scoring,
-    version: KubernetesVersion,
     /// It breaks ties. It is the scheduler's own, so that a fault elsewhere does not move pods.
     pub random: Rng,
     next_start: usize,
@@ -30,8 +29,8 @@ enum Decision {
 }
 
 impl Scheduler {
-    pub fn new(version: KubernetesVersion) -> Self {
-        Self { scoring: Scoring::LeastAllocated, version, random: Rng::with_seed(0), next_start: 0, is_due: false }
+    pub fn new() -> Self {
+        Self { scoring: Scoring::LeastAllocated, random: Rng::with_seed(0), next_start: 0, is_due: false }
     }
 
     fn decide(&mut self, cycle: &Cycle<'_>) -> Decision {
@@ -43,8 +42,7 @@ impl Scheduler {
         let chosen = nominated.or_else(|| {
             let sample = cycle.sample(self.next_start);
             self.next_start = sample.next_start;
-            let scores =
-                if sample.nodes.len() > 1 { cycle.scores(&sample.nodes, self.scoring, self.version) } else { vec![0] };
+            let scores = if sample.nodes.len() > 1 { cycle.scores(&sample.nodes, self.scoring) } else { vec![0] };
             let best = scores.iter().max();
             let tied = sample.nodes.into_iter().zip(&scores).filter(|(_, score)| Some(*score) == best);
             self.random.choice(tied.map(|(info, _)| info).collect::<Vec<_>>())

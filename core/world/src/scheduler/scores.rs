@@ -13,7 +13,7 @@ const GKE_PACKING_SCHEDULER: &str = "gke.io/optimize-utilization-scheduler";
 
 impl Cycle<'_> {
     /// Returns each node's total. A score depends on which other nodes are scored with it.
-    pub fn scores(&self, nodes: &[&NodeInfo], scoring: Scoring, version: KubernetesVersion) -> Vec<i64> {
+    pub fn scores(&self, nodes: &[&NodeInfo], scoring: Scoring) -> Vec<i64> {
         let (pod, requests) = (self.pod, incoming_requests(self.pod));
         let packs = pod.spec.scheduler.as_ref().is_some_and(|name| name == GKE_PACKING_SCHEDULER);
         let scoring = if packs { Scoring::MostAllocated } else { scoring };
@@ -25,7 +25,7 @@ impl Cycle<'_> {
             (2, self.spread_scores(nodes)),
             (2, self.pod_affinity_scores(nodes)),
             (1, each(&|info| allocation(requests, info, scoring))),
-            (1, each(&|info| balance(pod, info, version))),
+            (1, each(&|info| balance(pod, info, self.cluster.version))),
         ];
         (0..nodes.len()).map(|at| weighted.iter().map(|(weight, scores)| weight * scores[at]).sum()).collect()
     }
@@ -102,7 +102,8 @@ fn allocation(requests: [i64; 2], info: &NodeInfo, scoring: Scoring) -> i64 {
 /// how much closer than they are.
 fn balance(pod: &Pod, info: &NodeInfo, version: KubernetesVersion) -> i64 {
     let (requests, used, all) = (&pod.spec.requests, &info.requested, &info.node.allocatable);
-    if (requests.cpu == 0 && requests.memory == 0) || all.cpu == 0 || all.memory == 0 {
+    let is_skipped = requests.cpu == 0 && requests.memory == 0 && !version.scores_balance_without_requests();
+    if is_skipped || all.cpu == 0 || all.memory == 0 {
         return MAX_SCORE;
     }
     let share = |requested: i64, all: i64| (requested as f64 / all as f64).min(1.0);
