@@ -118,7 +118,7 @@ impl Sizes {
         match outcome {
             Outcome::Written(Ok(())) => {
                 store.scaler.updated(&id, update, true, now.wall);
-                let (pod, requests) = (update.pod.clone(), update.sized.requests());
+                let (pod, requests) = (update.pod.clone(), update.sized.as_specified().requests());
                 let Update { method, cause, .. } = *update;
                 out.notify(PodNotice::Updated { autoscaler: id, pod, method, requests, cause }.into());
             }

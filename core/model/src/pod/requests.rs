@@ -76,6 +76,13 @@ impl PodResources {
         total
     }
 
+    /// The same sizes, without what the kubelet reports of a resize that is unfinished.
+    pub fn as_specified(&self) -> Self {
+        let mut specified = Self { pod_resize: None, ..self.clone() };
+        specified.containers.iter_mut().for_each(|container| container.resize = None);
+        specified
+    }
+
     /// The larger of the running pod and its most demanding moment of start-up.
     fn container_requests(&self) -> Resources {
         let (mut running, mut sidecars, mut starting) = <(Resources, Resources, Resources)>::default();

@@ -304,10 +304,7 @@ impl Promised {
 }
 
 fn replacement_of(need: &Need) -> Pod {
-    let mut sized = need.sized.clone();
-    sized.containers.iter_mut().for_each(|container| container.resize = None);
-    sized.pod_resize = None;
-    with_resources(successor(need.pod, format!("{}-resized", need.pod.key.name).into()), sized)
+    with_resources(successor(need.pod, format!("{}-resized", need.pod.key.name).into()), need.sized.as_specified())
 }
 
 /// Whether growing in place would take room that the pods of a drain may need.

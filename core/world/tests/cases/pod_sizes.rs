@@ -1,6 +1,6 @@
 //! Pod sizes under load: the kubelet's resizes and OOM kills, the webhook, and what the engine does with them.
 
-use plimsoll_engine::{ApiErrorKind, Call, Outcome, PodCall};
+use plimsoll_engine::{ApiErrorKind, Call, Notice, Outcome, PodCall, PodNotice};
 use plimsoll_model::autoscaling::{UpdateMode, VpaMode};
 use plimsoll_model::{ResizeState, Share, keys};
 use plimsoll_world::{App, Fact, Group, Load, LoadKind, Scaler, ScalingFact, World};
@@ -101,6 +101,21 @@ fn a_pod_that_outgrows_its_node_is_evicted_only_once_another_is_ready() {
     world.apply_autoscaler(Scaler::vpa("web", UpdateMode::Recreate));
     world.within(hours(1), |world| all_have_cpu(world, 2, 2875));
     assert!(world.launched("a") >= 1 && world.totals().longest_wait < seconds(5));
+}
+
+#[test]
+fn an_eviction_after_an_infeasible_resize_reports_the_new_size() {
+    let groups = [Group::new("a").nodes(1), Group::new("b").cpu(8000)];
+    let mut world = cluster_with(|flags| flags.pods.vpa = VpaMode::Apply, groups);
+    world.add_app(App::new("web").cpu(1500).memory(250).on(["a-1", "a-1"]));
+    world.set_load("web", Load::cpu(4.0).per_pod());
+    world.apply_autoscaler(Scaler::vpa("web", UpdateMode::InPlaceOrRecreate));
+    world.within(hours(2), |world| all_have_cpu(world, 2, 4600));
+    let reported = world.notices().filter_map(|(_, notice)| match notice {
+        Notice::Pods(PodNotice::Updated { requests, .. }) => Some(requests.cpu),
+        _ => None,
+    });
+    assert!(world.totals().evictions > 0 && reported.min() > Some(4000));
 }
 
 #[test]

@@ -62,11 +62,7 @@ impl Checker {
                 let seen = waiting.filter(|node| node.needed_since.is_some_and(|at| at < *informed_until));
                 seen.for_each(|node| node.seen_needed = Some(state.now));
             }
-            Fact::Noticed(notice) => {
-                if let Notice::DrainBegan { node, .. } = notice {
-                    self.nodes.get_mut(node).unwrap().awaits_taint = true;
-                }
-            }
+            Fact::Noticed(Notice::DrainBegan { node, .. }) => self.nodes.get_mut(node).unwrap().awaits_taint = true,
             Fact::Crashed => {
                 self.last_crash = Some(state.now);
                 // What the engine saw, and had not yet written on the node, died with it.
