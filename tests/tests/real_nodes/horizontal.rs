@@ -18,7 +18,8 @@ pub async fn real_load_moves_an_hpa_and_a_pod_scaler_and_nodes_are_asked_for_fir
     );
 }
 
-/// A node holds two pods. One pod burns its limit of 200m, which is over the target even when shared by three.
+/// A node holds two pods. One pod burns its limit of 200m, which is over the target even when it is
+/// shared by three and a busy machine gives it a third of that.
 async fn rise_and_fall(cluster: &Cluster, app: &str, collection: &str, version: &str, kind: &str) {
     cluster.add_group(app, app, "500m", "0.05").await;
     let mut burner = deployment(app, app, 1, "200m", BURNER);
@@ -28,7 +29,7 @@ async fn rise_and_fall(cluster: &Cluster, app: &str, collection: &str, version: 
     let spec = json!({
         "scaleTargetRef": reference(app),
         "maxReplicas": 3,
-        "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 20}}}],
+        "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 8}}}],
         // With no window, the built-in controller and Plimsoll would race for the same sample.
         "behavior": {"scaleUp": {"stabilizationWindowSeconds": 30}, "scaleDown": {"stabilizationWindowSeconds": 15}},
     });
