@@ -34,7 +34,7 @@ fn every_stated_default_is_the_real_one() {
 #[test]
 fn every_honoured_flag_sets_something_of_its_own() {
     let samples = ["true", "false", "7", "7s", "0.7", "1:2", "a:1:2", "a", "price", "MostAllocated", "json", "fake"];
-    let samples = [&samples[..], &["7%", "Sat UTC", "off", "apply", "https://a"]].concat();
+    let samples = [&samples[..], &["7%", "Sat UTC", "off", "apply", "https://a", "1.36"]].concat();
     let mut seen = std::collections::BTreeMap::from([(state(&Options::default()), "")]);
     let aliases = ["max-empty-bulk-delete", "ignore-taint", "leader-elect-resource-lock"];
     for flag in table::flags().filter(|flag| matches!(flag.effect, Effect::Honoured { .. })) {
