@@ -32,7 +32,8 @@ impl Checker {
                 Change::Put(Object::Node(node)) if is_recovered && !is_draining(&state.cluster.nodes[&node.name]) => {
                     let times = self.cordons.entry(node.name.clone()).or_default();
                     *times += 1;
-                    if *times > MOST_CORDONS {
+                    // An empty node is tried however often it has failed, since that costs no pod anything.
+                    if *times > MOST_CORDONS && state.pods_on(node).any(|pod| !pod.is_node_local()) {
                         findings.push((Rule::CordonedAgain, format!("{} is cordoned for time {times}", node.name)));
                     }
                 }

@@ -323,9 +323,12 @@ impl Checker {
         };
         let specs: Vec<_> = known().filter(drives).filter_map(|own| own.autoscaler.horizontal.as_ref()).collect();
         let mut report = |rule, why: &str| findings.push((rule, format!("{key} went from {from} to {to}, {why}")));
+        // A busy pod stops a count on its way down to the maximum.
+        let is_own = |pod: &&Pod| workload.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels));
+        let is_held_up = to < from && state.cluster.pods.values().filter(is_own).any(|pod| pod.policy.busy);
         if specs.is_empty() {
             report(Rule::ScaledWhatIsNotOurs, "and its count is not Plimsoll's to set");
-        } else if !specs.iter().any(|spec| (spec.min..=spec.max).contains(&to)) {
+        } else if !specs.iter().any(|spec| spec.min <= to && (to <= spec.max || is_held_up)) {
             report(Rule::ScaledOutOfBounds, "which is outside its autoscaler's bounds");
         }
         if self.zeros_by_hand.contains_key(key) {
