@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use plimsoll_inventory::{Group, Inventory};
-use plimsoll_model::{InstanceId, InstanceState, NodeClaimId, Refusal};
+use plimsoll_model::{InstanceId, InstanceState, Name, NodeClaimId, Refusal};
 use plimsoll_world::{Fact, World};
 
 use crate::checker::{Rule, Violation};
@@ -29,6 +29,7 @@ pub struct Audit {
 }
 
 struct Seen {
+    group: Name,
     instance: Option<InstanceId>,
     has_ended: bool,
     /// The count of records when this last changed.
@@ -70,9 +71,7 @@ impl Audit {
             (self.record, self.records) = (world.memory().map(str::to_owned), self.records + 1);
         }
         // A process knows no claims until it has read every group.
-        let is_read =
-            |group: &Group| group.template().is_some() && !matches!(group.refusal, Some(Refusal::Unusable(_)));
-        let has_read = |inventory: &&Inventory| inventory.groups.values().all(is_read);
+        let has_read = |inventory: &&Inventory| inventory.groups.values().all(|group| group.template().is_some());
         let inventory = world.engine().map(|engine| engine.inventory()).filter(|own| !own.groups.is_empty());
         if let Some(inventory) = inventory.filter(has_read) {
             self.compare(inventory).into_iter().for_each(|detail| self.report(world, detail));
@@ -81,13 +80,17 @@ impl Audit {
 
     fn compare(&mut self, inventory: &Inventory) -> Vec<String> {
         let (mut faults, mut ids, mut machines) = (Vec::new(), BTreeSet::new(), BTreeMap::new());
-        for claim in inventory.claims() {
+        // A group that cannot be used shows no claims, although it keeps them.
+        let is_unusable = |group: &Group| matches!(group.refusal, Some(Refusal::Unusable(_)));
+        let is_shown = |group: &Name| !inventory.groups.get(group).is_some_and(is_unusable);
+        let groups = inventory.groups.values().filter(|group| is_shown(&group.name));
+        for (group, claim) in groups.flat_map(|group| group.claims.iter().map(|claim| (group.name.clone(), claim))) {
             if !ids.insert(claim.id)
                 || claim.instance.as_ref().is_some_and(|own| machines.insert(own, claim.id).is_some())
             {
                 faults.push(format!("{claim:?} shares its id or its instance"));
             }
-            let present = Seen { instance: claim.instance.clone(), has_ended: false, changed_at: self.records };
+            let present = Seen { group, instance: claim.instance.clone(), has_ended: false, changed_at: self.records };
             match self.claims.get(&claim.id) {
                 Some(seen) if seen.instance == claim.instance && !seen.has_ended => continue,
                 // A machine that was out of sight for a while may have its claim back.
@@ -99,7 +102,8 @@ impl Audit {
             }
             self.claims.insert(claim.id, present);
         }
-        for (id, seen) in self.claims.iter_mut().filter(|(id, seen)| !seen.has_ended && !ids.contains(id)) {
+        let missing = self.claims.iter_mut().filter(|(id, seen)| !seen.has_ended && !ids.contains(id));
+        for (id, seen) in missing.filter(|(_, seen)| is_shown(&seen.group)) {
             (seen.has_ended, seen.changed_at) = (true, self.records);
             if let Some((instance, new)) = seen.instance.as_ref().and_then(|own| machines.get_key_value(own)) {
                 faults.push(format!("the claim of {instance} has changed from {id} to {new}"));

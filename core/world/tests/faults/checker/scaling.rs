@@ -323,9 +323,12 @@ impl Checker {
         };
         let specs: Vec<_> = known().filter(drives).filter_map(|own| own.autoscaler.horizontal.as_ref()).collect();
         let mut report = |rule, why: &str| findings.push((rule, format!("{key} went from {from} to {to}, {why}")));
-        // A busy pod stops a count on its way down to the maximum.
+        // Busy pods stop a count on its way down to the maximum, at the least count that keeps them.
         let is_own = |pod: &&Pod| workload.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels));
-        let is_held_up = to < from && state.cluster.pods.values().filter(is_own).any(|pod| pod.policy.busy);
+        let busy = || state.cluster.pods.values().filter(is_own).filter(|pod| pod.policy.busy);
+        let ordinal = |pod: &Pod| pod.key.name.rsplit_once('-')?.1.parse::<u32>().ok();
+        let last_ordinal = busy().filter(|pod| pod.is_owned_by("StatefulSet")).filter_map(ordinal).max();
+        let is_held_up = to < from && to <= last_ordinal.map_or(busy().count() as u32, |last| last + 1);
         if specs.is_empty() {
             report(Rule::ScaledWhatIsNotOurs, "and its count is not Plimsoll's to set");
         } else if !specs.iter().any(|spec| spec.min <= to && (to <= spec.max || is_held_up)) {
