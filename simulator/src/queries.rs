@@ -82,7 +82,7 @@ pub fn schedule(cluster: &Cluster, queue: &[&Pod], scoring: Scoring, seed: u64) 
         (loaded.snapshot(), NodeId::all(loaded.specs.len()).collect(), loaded.queue.clone());
     loaded.nominated.iter().for_each(|(pod, node)| snapshot.bind(*pod, *node));
 
-    let mut scheduler = Scheduler::new(&snapshot, nodes, &queue, scoring, seed).of_version(cluster.version);
+    let mut scheduler = Scheduler::new(&snapshot, nodes, &queue, scoring, cluster.version, seed);
     let bind = |pod| scheduler.schedule(&mut snapshot, pod).map(|node| snapshot.node_spec(node).name.clone());
     queue.into_iter().map(bind).collect()
 }

@@ -10,6 +10,7 @@ use kube::core::params::Patch;
 use plimsoll_controller::{Api, Collection, Discovery, Failure, MEMORY_KEY, ObjectRef};
 use plimsoll_model::autoscaling::{ScalingKind, Target};
 use plimsoll_model::{Kind, Marks, Object, ObjectKey, Stage};
+use plimsoll_objects::annotations::{DELETION_COST, OUR_DELETION_COST, PAUSED, STAGE};
 use plimsoll_objects::{apply_marks, apply_surge, translate};
 use serde_json::{Value, json};
 
@@ -17,11 +18,6 @@ use crate::api::{items_at, key_of, select, text_at};
 use crate::doctor::lease_holder;
 use crate::flags::{Flags, Options};
 use crate::output::{self, Out, Safe, counted};
-
-const STAGE: &str = "plimsoll.dev/stage";
-const PAUSED: &str = "plimsoll.dev/paused";
-const OUR_DELETION_COST: &str = "plimsoll.dev/deletion-cost";
-const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 #[derive(Args)]
 #[command(mut_args = hide_the_rest)]

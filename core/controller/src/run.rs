@@ -109,7 +109,9 @@ impl Controller {
 
     async fn run_engine(&self) -> Result<(), Error> {
         let mut settings = self.options.settings.clone();
-        settings.general.kubernetes = settings.general.kubernetes.or(self.api.version().await);
+        if settings.general.kubernetes.is_none() {
+            settings.general.kubernetes = self.api.version().await;
+        }
         let (settings, reports, webhook) = (&settings, self.reports.clone(), self.webhook.clone());
         let Driver { inputs, reads, writes } = driver::start(settings.clone(), self.began, move |step| {
             webhook.iter().zip(step.engine.sizers()).for_each(|(webhook, sizers)| webhook.publish(sizers));

@@ -40,9 +40,13 @@ impl Containers {
         Ok(containers)
     }
 
-    /// How the providerIDs of this cluster's instances begin. The group and the node's name follow.
+    /// How the providerIDs of this cluster's instances begin.
     pub fn prefix(&self) -> String {
         format!("docker://{}/", self.cluster)
+    }
+
+    pub fn provider_id(&self, group: &str, node: &str) -> String {
+        format!("{}{group}/{node}", self.prefix())
     }
 
     pub async fn list(&self) -> Result<Vec<Container>, CloudError> {
@@ -55,18 +59,24 @@ impl Containers {
                 ContainerSummaryStateEnum::EXITED | ContainerSummaryStateEnum::DEAD => InstanceState::Preempted,
                 _ => InstanceState::Running,
             };
-            let id = InstanceId::new(&format!("{}{group}/{}", self.prefix(), name.trim_start_matches('/')));
+            let id = InstanceId::new(&self.provider_id(&group, name.trim_start_matches('/')));
             let created = summary.created.and_then(|at| jiff::Timestamp::from_second(at).ok()).map(Into::into);
             Some(Container { id: summary.id?, group: group.into(), instance: Instance { id, state, created } })
         };
         Ok(found.into_iter().filter_map(container).collect())
     }
 
+    /// Returns what new nodes are made from and join with.
+    pub async fn prepare(&self) -> Result<(ContainerCreateBody, Invitation), CloudError> {
+        let control_plane = self.control_plane().await?;
+        tokio::try_join!(self.blueprint(&control_plane), self.invitation(&control_plane))
+    }
+
     /// Makes a bootstrap token that lasts as long as a node may take to register.
-    pub async fn invitation(&self) -> Result<Invitation, CloudError> {
+    async fn invitation(&self, control_plane: &str) -> Result<Invitation, CloudError> {
         let command = ["kubeadm", "token", "create", "--ttl=15m", "--print-join-command"].map(String::from);
         let exec = ExecConfig { cmd: Some(command.into()), attach_stdout: Some(true), ..Default::default() };
-        let exec = self.docker.create_exec(&self.control_plane().await?, exec).await.map_err(describe)?;
+        let exec = self.docker.create_exec(control_plane, exec).await.map_err(describe)?;
         let printed: String = match self.docker.start_exec(&exec.id, None).await.map_err(describe)? {
             StartExecResults::Attached { output, .. } => {
                 output.map_ok(|part| part.to_string()).try_collect().await.map_err(describe)?
@@ -79,8 +89,8 @@ impl Containers {
     }
 
     /// A container like the control plane's, with its image, network, mounts and rights, but not its published ports.
-    pub async fn blueprint(&self) -> Result<ContainerCreateBody, CloudError> {
-        let model = self.docker.inspect_container(&self.control_plane().await?, None).await.map_err(describe)?;
+    async fn blueprint(&self, control_plane: &str) -> Result<ContainerCreateBody, CloudError> {
+        let model = self.docker.inspect_container(control_plane, None).await.map_err(describe)?;
         let (config, host) = (model.config.unwrap_or_default(), model.host_config.unwrap_or_default());
         Ok(ContainerCreateBody {
             image: model.image,

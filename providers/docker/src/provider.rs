@@ -38,7 +38,7 @@ impl DockerCloud {
             instances: containers.iter().filter(|own| own.group == *name).map(|own| own.instance.clone()).collect(),
             template: Some(template.clone()),
             labels_nodes: true,
-            instance_prefix: Some(format!("{}{name}/", self.containers.prefix()).into()),
+            instance_prefix: Some(self.containers.provider_id(name, "").into()),
             no_growth: self.kubelet(name, template).obstacle(),
             ..CloudGroup::default()
         };
@@ -88,10 +88,10 @@ impl Provider for DockerCloud {
             let message = format!("the Docker provider has a quota of {MOST_NODES} nodes for all groups together");
             return Err(CloudError::new(CloudErrorKind::Quota, message));
         }
-        let (blueprint, invitation) = tokio::try_join!(self.containers.blueprint(), self.containers.invitation())?;
+        let (blueprint, invitation) = self.containers.prepare().await?;
         for started in from..to {
             let name = new_node_name(group);
-            let join = kubelet.join(&name, &format!("{}{group}/{name}", self.containers.prefix()), &invitation);
+            let join = kubelet.join(&name, &self.containers.provider_id(group, &name), &invitation);
             let result = self.containers.start(blueprint.clone(), group, &name, &join).await;
             result.map_err(|error| if started > from { uncertain(error.message) } else { error })?;
         }

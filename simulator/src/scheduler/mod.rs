@@ -44,7 +44,14 @@ pub struct Scheduler {
 
 impl Scheduler {
     /// Only the pods of `queue` may be scheduled.
-    pub fn new(snapshot: &Snapshot<'_>, mut nodes: Vec<NodeId>, queue: &[PodId], scoring: Scoring, seed: u64) -> Self {
+    pub fn new(
+        snapshot: &Snapshot<'_>,
+        mut nodes: Vec<NodeId>,
+        queue: &[PodId],
+        scoring: Scoring,
+        version: KubernetesVersion,
+        seed: u64,
+    ) -> Self {
         // The numbers of zones and profiles depend on the cache's past, so each is ranked by its first node.
         let (mut zones, mut ranks) =
             (IndexSet::<_, FxBuildHasher>::default(), vec![None; snapshot.catalog.node_specs.profiles.len()]);
@@ -68,7 +75,7 @@ impl Scheduler {
         let mut random = fastrand::Rng::with_seed(seed);
         Self {
             scoring,
-            version: KubernetesVersion::default(),
+            version,
             free: (0..snapshot.dimensions()).map(|at| column(&|node| snapshot.free(node)[at] as f32)).collect(),
             used: [CPU, MEMORY].map(|dimension| column(&|node| used(node, dimension))),
             unit: [CPU, MEMORY].map(|dimension| column(&|node| unit(node, dimension))),
@@ -81,10 +88,6 @@ impl Scheduler {
             runs,
             nodes,
         }
-    }
-
-    pub fn of_version(self, version: KubernetesVersion) -> Self {
-        Self { version, ..self }
     }
 
     /// Returns a copy that breaks ties as one made with this seed would.

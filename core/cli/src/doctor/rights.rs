@@ -72,8 +72,8 @@ fn purposes(options: &Options) -> Vec<Purpose> {
         ),
     ]);
     if !options.skips_election {
-        let namespace = options.election.namespace.as_deref().unwrap_or(&general.namespace);
-        let lease = right("create,get,update", "leases.coordination.k8s.io").on(namespace, &options.election.name);
+        let (key, _) = options.lease();
+        let lease = right("create,get,update", "leases.coordination.k8s.io").on(&key.namespace, &key.name);
         all.push(Purpose("elect a leader", Problem, vec![lease]));
     }
     if options.settings.drain.surge {

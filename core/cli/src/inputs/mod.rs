@@ -97,7 +97,10 @@ impl Inputs {
             let provider = cloud.connect(options, &config).await?;
             inputs.listing = Some(provider.list().await.context("cannot list the cloud's node groups")?);
         }
-        inputs.cluster.version = api.version().await.unwrap_or_default();
+        inputs.cluster.version = match options.settings.general.kubernetes {
+            Some(version) => version,
+            None => api.version().await.unwrap_or_default(),
+        };
         Ok(Self { documents, ..inputs })
     }
 

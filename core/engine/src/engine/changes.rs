@@ -119,7 +119,8 @@ impl Engine {
             self.nodes.cloud.list_soon(now);
         }
         // Its taints and its cordon must be there before it is ready.
-        let has_daemons = || self.cluster.workloads_of(Kind::DaemonSet).next().is_some();
+        let has_daemons =
+            || self.settings.scale_up.cordon_new_nodes && self.cluster.workloads_of(Kind::DaemonSet).next().is_some();
         if before.is_none() && (self.nodes.up.fill_orders.is_active() || has_daemons()) {
             self.out.plan_timer.note_urgent(now);
         }

@@ -1,7 +1,7 @@
 //! One object's JSON to one [`Object`].
 
 mod admission;
-pub(crate) mod annotations;
+pub mod annotations;
 mod budget;
 mod constraints;
 mod containers;

@@ -45,9 +45,8 @@ impl<'a> DrainReplay<'a> {
         let (pods, drained) = (evicted.concat(), self.snapshot.mark());
         let work = state.pod_sets.residents + open.len() * pods.len();
         let general = &state.input.settings.general;
-        let scheduler = (!pods.is_empty()).then(|| {
-            Scheduler::new(&self.snapshot, open, &pods, general.scoring, 0).of_version(state.input.cluster.version)
-        });
+        let scheduler = (!pods.is_empty())
+            .then(|| Scheduler::new(&self.snapshot, open, &pods, general.scoring, state.input.cluster.version, 0));
         for pod in &pods {
             self.surges.entry(state.snapshot.variant_of(*pod)).or_insert_with(|| gets_surge_replica(state, *pod));
         }

@@ -20,8 +20,9 @@ fn balance_is_scored_as_the_clusters_version_does() {
         let pod = cache.add_pod(sized("web", 200, 819).into());
         cache.refresh(&fixture.cluster);
         let mut snapshot = cache.snapshot(specs.into_iter());
-        let scheduler = Scheduler::new(&snapshot, vec![NodeId(0), NodeId(1)], &[pod], Scoring::default(), 0);
-        assert_eq!(scheduler.of_version(KubernetesVersion(minor)).schedule(&mut snapshot, pod), Some(expected));
+        let (nodes, version) = (vec![NodeId(0), NodeId(1)], KubernetesVersion(minor));
+        let mut scheduler = Scheduler::new(&snapshot, nodes, &[pod], Scoring::default(), version, 0);
+        assert_eq!(scheduler.schedule(&mut snapshot, pod), Some(expected));
     }
 }
 

@@ -81,7 +81,8 @@ fn a_toleration_of_hard_taints_does_not_cover_a_deferral() {
         cache.refresh(&fixture.cluster);
         let (mut snapshot, hosts) = (cache.snapshot(specs.into_iter()), [0, 1].map(NodeId));
 
-        let mut scheduler = Scheduler::new(&snapshot, hosts.to_vec(), &queue, Scoring::default(), 0);
+        let mut scheduler =
+            Scheduler::new(&snapshot, hosts.to_vec(), &queue, Scoring::default(), Default::default(), 0);
         scheduler.add_soft_taints(|node| node.0 as u8);
         let used = BTreeSet::from(queue.map(|pod| scheduler.schedule(&mut snapshot, pod).unwrap()));
         assert_eq!(used.len(), expected, "{effect:?}");

@@ -44,8 +44,8 @@ fn selects(cluster: &Cluster, home: &Name, term: &AffinityTerm, other: &Labelled
     term.selector.as_ref().is_some_and(|selector| selector.matches(&other.labels)) && is_in_scope()
 }
 
-/// For the pod that it is placing, one version of the scheduler also tries a namespace selector on no labels at all. One that passes
-/// that, such as a `NotIn`, therefore reaches every namespace.
+/// For the pod that it is placing, one version of the scheduler also tries a namespace selector on no labels at all.
+/// One that passes that, such as a `NotIn`, therefore reaches every namespace.
 fn own_term_selects(cluster: &Cluster, pod: &Pod, term: &AffinityTerm, other: &Labelled) -> bool {
     match &term.namespace_selector {
         Some(selector)

@@ -104,7 +104,7 @@ impl<'r, 'a> ScaleUpReplay<'r, 'a> {
         let pods: Vec<_> = self.pods.iter().map(|(pod, _)| *pod).collect();
         let general = &self.state.input.settings.general;
         let mut scheduler =
-            Scheduler::new(snapshot, nodes, &pods, general.scoring, seed).of_version(self.state.input.cluster.version);
+            Scheduler::new(snapshot, nodes, &pods, general.scoring, self.state.input.cluster.version, seed);
         scheduler.add_soft_taints(|node| levels[node.index() - first]);
         let mut queue = self.queue(seed);
         for attempt in 0..TRIES {
