@@ -10,7 +10,7 @@ use kube::core::params::Patch;
 use plimsoll_controller::{Api, Collection, Discovery, Failure, MEMORY_KEY, ObjectRef};
 use plimsoll_model::autoscaling::{ScalingKind, Target};
 use plimsoll_model::{Kind, Marks, Object, ObjectKey, Stage};
-use plimsoll_objects::annotations::{DELETION_COST, OUR_DELETION_COST, PAUSED, STAGE};
+use plimsoll_objects::annotations::{DELETION_COST, OUR_DELETION_COST, OUR_NOMINATION, PAUSED, STAGE};
 use plimsoll_objects::{apply_marks, apply_surge, translate};
 use serde_json::{Value, json};
 
@@ -64,7 +64,7 @@ pub async fn cleanup(args: CleanupArgs) -> Result<()> {
         status,
         cleanup.nodes().await,
         cleanup.surges().await,
-        cleanup.costs().await,
+        cleanup.pods().await,
         cleanup.scaled_to_zero().await,
     ] {
         if let Err(failure) = outcome {
@@ -121,20 +121,21 @@ impl Cleanup {
         Ok(())
     }
 
-    async fn costs(&mut self) -> Result<(), Failure> {
-        let has_record = |pod: &Value| pod["metadata"]["annotations"].get(OUR_DELETION_COST).is_some();
+    /// A nomination itself is left to the scheduler, which binds the pod or erases it.
+    async fn pods(&mut self) -> Result<(), Failure> {
+        let has = |pod: &Value, key| pod["metadata"]["annotations"].get(key).is_some();
+        let has_record = |pod: &Value| has(pod, OUR_DELETION_COST) || has(pod, OUR_NOMINATION);
         for pod in select(&self.api, &Collection::of(Kind::Pod, None), has_record).await? {
             let (key, annotations) = (key_of(&pod), &pod["metadata"]["annotations"]);
-            let mut removed = json!({OUR_DELETION_COST: null});
+            let mut removed = json!({OUR_DELETION_COST: null, OUR_NOMINATION: null});
             // A cost that someone has changed since is theirs.
             if annotations[DELETION_COST] == annotations[OUR_DELETION_COST] {
                 removed[DELETION_COST] = Value::Null;
             }
             let (target, patch) = (ObjectRef::of(Kind::Pod, &key), json!({"metadata": {"annotations": removed}}));
-            self.step(format!("pod/{key}: remove the deletion cost"), async |api| {
-                api.patch(&target, Patch::Merge(&patch)).await
-            })
-            .await;
+            let what = if has(&pod, OUR_DELETION_COST) { "the deletion cost" } else { "the record of its nomination" };
+            self.step(format!("pod/{key}: remove {what}"), async |api| api.patch(&target, Patch::Merge(&patch)).await)
+                .await;
         }
         Ok(())
     }
@@ -247,7 +248,8 @@ fn our_marks(node: &Value) -> Option<Marks> {
         Object::Node(node) => node.marks,
         _ => Marks::default(),
     };
-    (marks.stage != Stage::Abandoned && (has_record || marks.cordon || marks.lb_excluded)).then_some(marks)
+    (marks.stage != Stage::Abandoned && (has_record || marks.cordon || marks.lb_excluded || marks.fill_order > 0))
+        .then_some(marks)
 }
 
 fn describe(marks: Marks) -> String {
@@ -256,7 +258,7 @@ fn describe(marks: Marks) -> String {
         (marks.soft_taint || marks.fill_order > 0, "the soft taint"),
         (marks.cordon, "the cordon"),
         (marks.lb_excluded, "the load-balancer exclusion"),
-        (true, "the timer"),
+        (marks.stage != Stage::InUse || marks == Marks::default(), "the timer"),
     ];
     parts.iter().filter(|(present, _)| *present).map(|(_, part)| *part).collect::<Vec<_>>().join(", ")
 }

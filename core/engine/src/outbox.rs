@@ -15,6 +15,8 @@ pub enum Caller {
     Listing(ListingId),
     CloudWrite(Name),
     Marks(Name),
+    Nomination(ObjectKey),
+    DeletionCost(ObjectKey),
     Drain(Name),
     Eviction { node: Name, pod: ObjectKey },
     Surge { deployment: ObjectKey, raises: bool },

@@ -6,12 +6,13 @@ use std::slice;
 use std::time::Duration;
 
 use plimsoll_model::{CloudError, KeepReason, Name, ObjectKey, Pause, Price, Time, WaitReason, Warning};
+use plimsoll_planner::CostSplit;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Status {
     /// When the engine last went through its loop with current watches and a listing. It is `None` until it has.
     pub evaluated: Option<Time>,
-    /// It rises whenever anything but `evaluated` changes.
+    /// It rises whenever anything but `evaluated` and `costs` changes.
     pub revision: u64,
     /// Why nothing is being removed, if the state is in doubt.
     pub unsure: Option<String>,
@@ -21,6 +22,8 @@ pub struct Status {
     pub cores: i64,
     pub memory_bytes: i64,
     pub cost: Price,
+    /// Where that money went when the cluster was last appraised, which is once a minute.
+    pub costs: Option<(Time, CostSplit)>,
     pub unschedulable_pods: u32,
     pub groups: BTreeMap<Name, GroupStatus>,
     pub waiting: BTreeMap<ObjectKey, WaitReason>,

@@ -170,8 +170,8 @@ pub struct ScaleDownSettings {
     pub enabled: bool,
     /// `--scale-down-unready-enabled`
     pub unready_enabled: bool,
-    /// `--scale-down-delay-after-add`
-    pub delay_after_add: Duration,
+    /// `--scale-down-delay-after-add`. Unless it is set, only the group that has grown waits.
+    pub delay_after_add: Option<Duration>,
     /// `--scale-down-delay-after-delete`
     pub delay_after_delete: Duration,
     /// `--scale-down-delay-after-failure`
@@ -194,6 +194,12 @@ pub struct ScaleDownSettings {
     pub min_replica_count: u32,
     /// `--consolidation-min-saving`: the least share of the touched nodes' cost that a replacement must save.
     pub min_saving: f64,
+    /// `--eviction-cost`: an eviction is taken to cost as much as running an average pod for this long.
+    pub eviction_cost: Duration,
+    /// `--attrition`
+    pub attrition: bool,
+    /// `--hold-room-for-growth`
+    pub holds_room_for_growth: bool,
 }
 
 impl Default for ScaleDownSettings {
@@ -201,7 +207,7 @@ impl Default for ScaleDownSettings {
         Self {
             enabled: true,
             unready_enabled: true,
-            delay_after_add: Duration::from_mins(10),
+            delay_after_add: None,
             delay_after_delete: Duration::ZERO,
             delay_after_failure: Duration::from_mins(3),
             delays_are_local: false,
@@ -213,6 +219,9 @@ impl Default for ScaleDownSettings {
             skip_custom_controllers: true,
             min_replica_count: 0,
             min_saving: 0.05,
+            eviction_cost: Duration::from_hours(8),
+            attrition: true,
+            holds_room_for_growth: true,
         }
     }
 }

@@ -19,5 +19,5 @@ pub use autoscalers::{
 pub use crd::{NodeGroupStatus, crds};
 pub use files::{Document, Input, InputError, add_manifest_pods};
 pub use json::QuantityField;
-pub use marks::{apply_marks, apply_surge};
+pub use marks::{apply_marks, apply_nomination, apply_surge};
 pub use translate::{Translated, annotations, group_template, strip, translate};

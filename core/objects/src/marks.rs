@@ -1,11 +1,11 @@
-//! The autoscaler's own state on Nodes and Deployments: how it is read, and how it is written.
+//! The autoscaler's own state on Nodes, Deployments and Pods: how it is read, and how it is written.
 //!
 //! Writes edit the raw JSON, so that fields unknown to this version survive an update.
 
 use plimsoll_model::{Effect, Marks, Stage, Time, keys};
 use serde_json::{Value, json};
 
-use crate::translate::annotations::{CORDONED, LB_EXCLUDED, STAGE, STAGE_SINCE, SURGED_FROM};
+use crate::translate::annotations::{CORDONED, LB_EXCLUDED, OUR_NOMINATION, STAGE, STAGE_SINCE, SURGED_FROM};
 
 /// What a Node shows, from which its marks follow.
 pub(crate) struct Signs<A> {
@@ -97,6 +97,12 @@ pub fn apply_marks(node: &mut Value, marks: Marks) {
 pub fn apply_surge(deployment: &mut Value, replicas: u32, surged_from: Option<u32>) {
     set(deployment, &["spec", "replicas"], Some(replicas.into()));
     annotate(deployment, SURGED_FROM, surged_from.map(|count| count.to_string()));
+}
+
+/// Nominates a raw Pod to the node, with the record that the nomination is ours.
+pub fn apply_nomination(pod: &mut Value, node: &str) {
+    set(pod, &["status", "nominatedNodeName"], Some(node.into()));
+    annotate(pod, OUR_NOMINATION, Some(node.into()));
 }
 
 fn taint_value(node: &Value, key: &str) -> Option<String> {

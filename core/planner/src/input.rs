@@ -6,6 +6,8 @@ use plimsoll_inventory::Inventory;
 use plimsoll_model::{Cluster, Name, NodeState, ObjectKey, Pause, Pod, Settings, Time, WaitReason, demand_key};
 use serde::{Deserialize, Serialize};
 
+use crate::Outlook;
+
 #[derive(Clone, Copy, Serialize)]
 pub struct PlanInput<'a> {
     pub cluster: &'a Cluster,
@@ -40,6 +42,8 @@ pub struct History {
     pub search: Search,
     /// An earlier search removed each of these sets of nodes, and they could begin to go now. They are always tried.
     pub due: Vec<Vec<Name>>,
+    /// The last [`crate::Appraisal::outlook`].
+    pub outlook: Outlook,
 }
 
 /// How far a plan searches for removals. What a wide search finds must wait for minutes, so it need not be repeated in
@@ -54,11 +58,13 @@ pub enum Search {
     Short,
 }
 
-/// The pods planned onto one node that has no workload yet. The next plan assigns them together again, so that it
+/// The pods planned onto one new node. The next plan assigns them together again, so that it
 /// need not rediscover the packing, and buys nothing twice.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reservation {
     pub group: Name,
+    /// Until the node has a name, any of the group's new nodes will do.
+    pub node: Option<Name>,
     pub pods: Vec<ObjectKey>,
 }
 

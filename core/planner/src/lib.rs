@@ -4,6 +4,7 @@
 //! prices everything. The planner does no I/O and reads no clock, and searches are bounded in work, so the same
 //! input gives the same plan.
 
+mod appraisal;
 mod cache;
 mod cost;
 mod ids;
@@ -17,10 +18,12 @@ mod settle;
 mod state;
 mod step;
 
+pub use appraisal::Appraisal;
+pub use cost::{CostSplit, Outlook, Share};
 pub use input::*;
 pub use plan::*;
 pub use questions::{could_hold, explain_pod, nodes_for_one_more, room_on_new_node};
-pub use scale_down::{Turn, comes_back, eviction_blocker, eviction_turns};
+pub use scale_down::{HIGHEST_RANK, Ranks, Turn, comes_back, eviction_blocker, eviction_turns};
 pub use settle::settle;
 pub use state::{NewNode, daemon_pods, is_expendable};
 pub use step::{Planner, plan};

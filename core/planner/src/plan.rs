@@ -23,8 +23,6 @@ pub struct Plan {
     pub cost_before: Price,
     pub cost_after: Price,
     pub reservations: Vec<Reservation>,
-    /// For each group, how many soft taints a new node should boot with, on average: see [`fill_order_of`].
-    pub fill_orders: Vec<(Name, f64)>,
 }
 
 /// A change that is made whole or not at all. Its old nodes go only after its new ones are ready.
@@ -126,10 +124,4 @@ impl Move {
     pub fn is_replacement(&self) -> bool {
         !self.launch.is_empty() && !self.remove.is_empty()
     }
-}
-
-/// Returns how many of [`plimsoll_model::keys::FILL_ORDER_TAINTS`] a group's new node with this number gets.
-pub fn fill_order_of(mean: f64, number: u32) -> u8 {
-    let so_far = |nodes: f64| (mean * nodes).round();
-    (so_far(f64::from(number) + 1.0) - so_far(number.into())) as u8
 }

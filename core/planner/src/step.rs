@@ -49,7 +49,6 @@ fn plan_from(mut state: PlanState) -> Plan {
         Some(Kept { reason, node: names[node].clone(), group })
     };
     let unplaced = waiting.into_iter().map(|(pod, reason)| Unplaced { pod: state.pod(pod).key.clone(), reason });
-    let fill_orders = state.fill_orders.iter().map(|(own, mean)| (state.offerings[*own].group.name.clone(), *mean));
     let cost_before = input.inventory.cost_per_hour();
     Plan {
         unplaced: unplaced.collect(),
@@ -60,7 +59,6 @@ fn plan_from(mut state: PlanState) -> Plan {
         cost_after: cost_before + moves.iter().map(Move::cost_per_hour).sum(),
         moves,
         reservations,
-        fill_orders: fill_orders.collect(),
     }
 }
 
@@ -145,13 +143,17 @@ fn names(state: &PlanState) -> Vec<Name> {
 
 fn reservations(state: &PlanState) -> Vec<Reservation> {
     let (mut pods, mut is_fresh) = (BTreeMap::<NodeId, Vec<_>>::new(), vec![None; state.planned_nodes.len()]);
+    let earlier = state.input.history.reservations.iter().filter_map(|own| state.cache.id_of(own.node.as_ref()?));
+    let being_filled: BTreeSet<_> = earlier.collect();
     for &(pod, node) in &state.assignments {
-        if *is_fresh[node].get_or_insert_with(|| state.is_fresh(node)) {
+        let is_awaited = || being_filled.contains(&node) && state.pod(pod).node().is_none();
+        if *is_fresh[node].get_or_insert_with(|| state.is_fresh(node)) || is_awaited() {
             pods.entry(node).or_default().push(state.pod(pod).key.clone());
         }
     }
-    let reservation = |(node, pods)| {
-        Some(Reservation { group: state.offerings[state.planned(node).offering?].group.name.clone(), pods })
+    let reservation = |(id, pods): (NodeId, _)| {
+        let node = state.cache.nodes.get(id.index()).map(|own| own.name().clone());
+        Some(Reservation { group: state.offerings[state.planned(id).offering?].group.name.clone(), node, pods })
     };
     pods.into_iter().filter_map(reservation).collect()
 }

@@ -17,6 +17,8 @@ dryRun: false
 consolidation: false
 # Add a replica to a Deployment before evicting its last Ready one. It needs the right to update Deployments.
 surge: true
+# Let the nodes that are least worth keeping empty as pods come and go. It needs the right to patch pods.
+attrition: true
 
 # observe, own or "off". With own, Plimsoll may scale any workload.
 hpa: observe

@@ -34,8 +34,6 @@ pub struct Scheduler {
     used: [Vec<f32>; 2],
     unit: [Vec<f32>; 2],
     scores: Vec<f32>,
-    /// The points that each node loses for soft taints. It is empty if none does.
-    penalties: Vec<f32>,
     replicas: Replicas,
     /// The real scores are whole numbers, and ties are broken at random. Noise below one point does both.
     noise: Vec<f32>,
@@ -80,7 +78,6 @@ impl Scheduler {
             used: [CPU, MEMORY].map(|dimension| column(&|node| used(node, dimension))),
             unit: [CPU, MEMORY].map(|dimension| column(&|node| unit(node, dimension))),
             scores: vec![0.0; nodes.len()],
-            penalties: Vec::new(),
             replicas: Replicas::new(snapshot, &nodes, queue),
             softly_tainted: runs.iter().filter(|run| is_softly_tainted(run)).cloned().collect(),
             noise: (0..2 * nodes.len()).map(|_| random.f32()).collect(),

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use plimsoll_model::{Effect, Toleration};
-
 use super::replicas::{SPREAD_POINTS, domain_weight};
 use super::{Scheduler, UNFIT};
 use crate::catalog::Class;
@@ -15,26 +13,12 @@ const TAINT_POINTS: f32 = 300.0;
 const AFFINITY_POINTS: f32 = 200.0;
 
 impl Scheduler {
-    /// Scores nodes as if each had so many `PreferNoSchedule` taints, whose keys no pod names.
-    pub fn add_soft_taints(&mut self, count: impl Fn(NodeId) -> u8) {
-        if let Some(most @ 1..) = self.nodes.iter().map(|node| count(*node)).max() {
-            let penalty = |node: &NodeId| TAINT_POINTS * f32::from(count(*node)) / f32::from(most);
-            self.penalties = self.nodes.iter().map(penalty).collect();
-        }
-    }
-
     pub(super) fn score_preferences(&mut self, snapshot: &Snapshot<'_>, class: &Class) {
         let taints = |run: &Range<usize>| snapshot.soft_taints(class, self.nodes[run.start]) as f32;
         let most = self.softly_tainted.iter().map(taints).fold(0.0, f32::max);
         for run in self.softly_tainted.iter().filter(|run| most > 0.0 && taints(run) > 0.0) {
             let penalty = TAINT_POINTS * taints(run) / most;
             self.scores[run.clone()].iter_mut().for_each(|score| *score -= penalty);
-        }
-        let covers_soft_taints = |toleration: &Toleration| {
-            toleration.key.is_none() && toleration.effect.is_none_or(|effect| effect == Effect::PreferNoSchedule)
-        };
-        if !self.penalties.is_empty() && !class.spec.tolerations.iter().any(covers_soft_taints) {
-            self.scores.iter_mut().zip(&self.penalties).for_each(|(score, penalty)| *score -= penalty);
         }
         if !class.spec.preferred_nodes.is_empty() {
             self.add_scaled(AFFINITY_POINTS, false, |node| snapshot.node_preference(class, node));

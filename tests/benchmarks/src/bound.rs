@@ -21,12 +21,13 @@ fn size_of(amounts: &Resources) -> Size {
     [amounts.cpu, amounts.memory, amounts.gpus(), amounts.get(keys::PODS)].map(|amount| amount as f64)
 }
 
+#[derive(Clone)]
 struct Item {
     size: Size,
     count: f64,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Shape {
     price: f64,
     room: Size,
@@ -35,66 +36,93 @@ struct Shape {
 }
 
 pub fn lower_bound(cluster: &Cluster) -> Result<f64> {
-    let (items, shapes) = describe(cluster);
-    let mut best = volume_bound(&items, &shapes)?;
-    let mut fillings: Vec<(f64, Vec<(usize, f64)>)> = Vec::new();
-    for shape in &shapes {
-        fillings
-            .extend(shape.items.iter().map(|item| (shape.price, vec![(*item, fitting(&items[*item], &shape.room))])));
-    }
-    for _ in 0..MOST_ROUNDS {
-        let (relaxed, duals) = solve(&items, &fillings)?;
-        let (before, mut excess) = (fillings.len(), 1.0f64);
-        for shape in &shapes {
-            let search = Search::run(&items, shape, &duals);
-            excess = excess.max(search.ceiling / shape.price);
-            fillings.extend((search.best.0 > shape.price * 1.0001).then_some((shape.price, search.best.1)));
-        }
-        best = best.max(relaxed / excess);
-        if fillings.len() == before || relaxed < best * 1.0002 {
-            break;
-        }
-    }
-    Ok(best)
+    let demand = Demand::of(cluster, cluster.pods.values().filter(|pod| !pod.is_node_local()));
+    demand.with_counts(std::iter::repeat(1.0)).packing_bound()
 }
 
-fn describe(cluster: &Cluster) -> (Vec<Item>, Vec<Shape>) {
-    let mut alike: IndexMap<_, (&Pod, f64)> = IndexMap::new();
-    for pod in cluster.pods.values().filter(|pod| !pod.is_node_local()) {
-        let spec = &pod.spec;
-        alike
-            .entry((&spec.requests, &spec.tolerations, &spec.node_selector, &spec.node_affinity))
-            .or_insert((pod, 0.0))
-            .1 += 1.0;
-    }
-    let (settings, now) = (Settings::default(), Time::default());
-    let empty = Cluster {
-        node_groups: cluster.node_groups.clone(),
-        workloads: cluster.workloads.clone(),
-        ..Cluster::default()
-    };
-    let inventory = Inventory::build_once(&empty, None, &settings, now);
-    let request = PlanInput::one_off(&empty, &inventory, &settings, now);
-    let (mut items, mut by_group) = (Vec::new(), IndexMap::new());
-    for (pod, count) in alike.into_values() {
-        let item = Item { size: size_of(&pod.spec.requests.clone().with(keys::PODS, 1)), count };
-        let homes =
-            room_on_new_node(&request, pod).into_iter().filter(|(_, room)| fitting(&item, &size_of(room)) > 0.0);
-        let homes: Vec<_> = homes.collect();
-        for (group, room) in &homes {
-            let shape =
-                || Shape { price: inventory.groups[group].price().amount(), room: size_of(room), items: Vec::new() };
-            by_group.entry(group.clone()).or_insert_with(shape).items.push(items.len());
+/// Pods as sizes and counts, with the nodes that could hold them.
+pub struct Demand {
+    items: Vec<Item>,
+    shapes: Vec<Shape>,
+    /// The item of each pod that it was made of.
+    item_of: Vec<usize>,
+}
+
+impl Demand {
+    /// Its counts are zero.
+    pub fn of<'a>(cluster: &Cluster, pods: impl IntoIterator<Item = &'a Pod>) -> Self {
+        let mut alike = IndexMap::new();
+        let number = |pod: &'a Pod| {
+            let spec = &pod.spec;
+            alike.insert_full((&spec.requests, &spec.tolerations, &spec.node_selector, &spec.node_affinity), pod).0
+        };
+        let item_of = pods.into_iter().map(number).collect();
+        let (settings, now) = (Settings::default(), Time::default());
+        let (node_groups, workloads) = (cluster.node_groups.clone(), cluster.workloads.clone());
+        let empty = Cluster { node_groups, workloads, ..Cluster::default() };
+        let inventory = Inventory::build_once(&empty, None, &settings, now);
+        let request = PlanInput::one_off(&empty, &inventory, &settings, now);
+        let (mut items, mut by_group) = (Vec::new(), IndexMap::new());
+        for pod in alike.into_values() {
+            let size = size_of(&pod.spec.requests.clone().with(keys::PODS, 1));
+            for (group, room) in room_on_new_node(&request, pod) {
+                let (price, room) = (inventory.groups[&group].price().amount(), size_of(&room));
+                if fitting(&Item { size, count: 1.0 }, &room) > 0.0 {
+                    by_group.entry(group).or_insert(Shape { price, room, items: Vec::new() }).items.push(items.len());
+                }
+            }
+            items.push(Item { size, count: 0.0 });
         }
-        items.extend((!homes.is_empty()).then_some(item));
-    }
-    let mut shapes: Vec<Shape> = Vec::new();
-    for shape in by_group.into_values() {
-        if !shapes.contains(&shape) {
-            shapes.push(shape);
+        let mut shapes: Vec<Shape> = Vec::new();
+        for shape in by_group.into_values() {
+            if !shapes.contains(&shape) {
+                shapes.push(shape);
+            }
         }
+        Self { items, shapes, item_of }
     }
-    (items, shapes)
+
+    /// Returns the demand of so many of each pod. Pods that no node could hold are left out.
+    pub fn with_counts(&self, counts: impl Iterator<Item = f64>) -> Self {
+        let mut all = self.items.clone();
+        self.item_of.iter().zip(counts).for_each(|(item, count)| all[*item].count += count);
+        let has_home = |item: &usize| self.shapes.iter().any(|shape| shape.items.contains(item));
+        let kept: Vec<_> = (0..all.len()).filter(|item| all[*item].count > 0.0).filter(has_home).collect();
+        let renumbered = |shape: &Shape| {
+            let items = shape.items.iter().filter_map(|item| kept.binary_search(item).ok()).collect();
+            Shape { items, ..*shape }
+        };
+        let shapes = self.shapes.iter().map(renumbered).collect();
+        Self { items: kept.iter().map(|item| all[*item].clone()).collect(), shapes, item_of: Vec::new() }
+    }
+
+    /// As if pods could be cut up, within the shapes that admit them.
+    pub fn volume_bound(&self) -> Result<f64> {
+        if self.items.is_empty() { Ok(0.0) } else { volume_bound(&self.items, &self.shapes) }
+    }
+
+    pub fn packing_bound(&self) -> Result<f64> {
+        let (Self { items, shapes, .. }, mut best) = (self, self.volume_bound()?);
+        let mut fillings: Vec<(f64, Vec<(usize, f64)>)> = Vec::new();
+        for shape in shapes {
+            let alone = |item: &usize| (shape.price, vec![(*item, fitting(&items[*item], &shape.room))]);
+            fillings.extend(shape.items.iter().map(alone));
+        }
+        for _ in (0..MOST_ROUNDS).take_while(|_| !items.is_empty()) {
+            let (relaxed, duals) = solve(items, &fillings)?;
+            let (before, mut excess) = (fillings.len(), 1.0f64);
+            for shape in shapes {
+                let search = Search::run(items, shape, &duals);
+                excess = excess.max(search.ceiling / shape.price);
+                fillings.extend((search.best.0 > shape.price * 1.0001).then_some((shape.price, search.best.1)));
+            }
+            best = best.max(relaxed / excess);
+            if fillings.len() == before || relaxed < best * 1.0002 {
+                break;
+            }
+        }
+        Ok(best)
+    }
 }
 
 fn fitting(item: &Item, room: &Size) -> f64 {
@@ -103,7 +131,6 @@ fn fitting(item: &Item, room: &Size) -> f64 {
     each.fold(item.count, f64::min)
 }
 
-/// As if pods could be cut up, within the shapes that admit them.
 fn volume_bound(items: &[Item], shapes: &[Shape]) -> Result<f64> {
     let (mut problem, mut parts) = (Problem::new(OptimizationDirection::Minimize), vec![Vec::new(); items.len()]);
     for shape in shapes {

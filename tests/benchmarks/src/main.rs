@@ -1,6 +1,8 @@
 //! Prints the tables of docs/benchmarks.md. `tests/bench` builds and runs it.
 
 mod bound;
+mod days;
+mod generated;
 #[cfg(test)]
 mod goldens;
 mod measure;
@@ -11,7 +13,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
+use days::Days;
 use measure::{Bill, Planned};
+use plimsoll_model::Scoring;
 use workload::Workload;
 
 #[derive(Parser)]
@@ -31,6 +35,7 @@ struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Table {
+    Days,
     Cost,
     Consolidation,
     Speed,
@@ -40,7 +45,8 @@ enum Table {
 impl Table {
     fn workloads(self) -> Vec<&'static str> {
         match self {
-            Self::Cost => vec!["cpu-trace", "gpu-trace", "services"],
+            Self::Days => vec!["shop", "training", "platform", "small", "batch", "web"],
+            Self::Cost => vec!["launch", "cpu-trace", "gpu-trace", "services"],
             Self::Consolidation => vec!["sparse", "misfit"],
             Self::Speed => {
                 [["steady-500", "steady-1000", "steady-5000", "services", "burst"].as_slice(), &stress::NAMES].concat()
@@ -51,6 +57,15 @@ impl Table {
 
     fn columns(self) -> &'static [&'static str] {
         match self {
+            Self::Days => &[
+                "$, evictions, pod-hours pending",
+                "floor",
+                "tighter floor",
+                "defaults",
+                "defaults, MostAllocated",
+                "consolidation",
+                "consolidation, MostAllocated",
+            ],
             Self::Cost => &["$ per hour", "lower bound", "plan", "in-memory world", "kube-scheduler"],
             Self::Consolidation => {
                 &["$ per hour", "start", "lower bound", "plan --settle", "in-memory world", "kube-scheduler"]
@@ -62,7 +77,19 @@ impl Table {
 
     fn row(self, workload: &Workload, real: Option<&PathBuf>) -> Result<Vec<String>> {
         let (cluster, consolidates) = (&workload.cluster, self == Self::Consolidation);
-        if self == Self::Running {
+        if self == Self::Days {
+            let days = Days::of(workload)?;
+            let [floor, tighter] = days.floors()?;
+            let bill = |consolidates, scoring| {
+                let totals = days.play(consolidates, scoring);
+                let (cost, pending) = (totals.cost, totals.pending_seconds / 3600.0);
+                format!("{cost:.0} ({:.3}×), {}, {pending:.1}", cost / floor, totals.evictions)
+            };
+            let bills =
+                [false, true].map(|on| [Scoring::LeastAllocated, Scoring::MostAllocated].map(|own| bill(on, own)));
+            let floors = [format!("{floor:.0}"), format!("{tighter:.0} ({:.3}×)", tighter / floor)];
+            return Ok([floors.as_slice(), bills.as_flattened()].concat());
+        } else if self == Self::Running {
             let (unneeded, millis) = measure::running_round(cluster);
             let counts = [cluster.nodes.len(), cluster.pods.len(), unneeded as usize].map(|count| count.to_string());
             return Ok(counts.into_iter().chain([format!("{millis:.1}")]).collect());

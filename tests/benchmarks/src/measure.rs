@@ -34,7 +34,7 @@ fn settings(consolidates: bool) -> Settings {
         settings.groups.consolidation = true;
         settings.general.scan_interval = seconds(2);
         settings.groups.unneeded_time = seconds(5);
-        settings.scale_down.delay_after_add = seconds(5);
+        settings.scale_down.delay_after_add = Some(seconds(5));
         settings.scale_down.recheck_timeout = seconds(5);
         settings.drain.delay_after_taint = seconds(1);
         settings.drain.max_drains = 10;

@@ -1,4 +1,4 @@
-//! Where a benchmark's cluster comes from: a file, the reference data's generator, or [`crate::stress`].
+//! Where a benchmark's cluster comes from: a file, the reference data's generators, [`crate::generated`] or [`crate::stress`].
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use plimsoll_model::Cluster;
 use plimsoll_objects::{Input, add_manifest_pods};
 
-use crate::stress;
+use crate::{generated, stress};
 
 pub struct Workload {
     pub cluster: Cluster,
@@ -31,8 +31,15 @@ impl Workload {
         if let Some(cluster) = stress::cluster(name, seed) {
             return Ok(Some(Self { cluster, text: Vec::new() }));
         }
-        let text = match reference_tool("workload") {
+        let is_days = ["small", "batch", "web"].contains(&name);
+        let text = match reference_tool(if is_days { "days" } else { "workload" }) {
             _ if Path::new(name).is_file() => std::fs::read(name)?,
+            _ if let Some(text) = generated::objects(name, seed) => text,
+            Some(generator) if is_days => {
+                let directory = tempfile::tempdir()?;
+                output_of(Command::new(generator).arg(name).arg(directory.path()).arg(seed.to_string()))?;
+                std::fs::read(directory.path().join("scenario.json"))?
+            }
             Some(generator) => output_of(Command::new(generator).args([name, &seed.to_string()]))?,
             None => return Ok(None),
         };

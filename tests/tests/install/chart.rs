@@ -73,7 +73,8 @@ fn rights_grow_only_with_the_features() {
     assert_eq!(plain.iter().find(|right| right.contains("secrets") || is_write(right) && right.contains('*')), None);
     let added = |values| Vec::from_iter(rights(values).difference(&plain).cloned());
     assert_eq!(Vec::from_iter(plain.difference(&rights("--set surge=false"))), ["update deployments"]);
-    assert_eq!(added("--set podDeletionCost=true"), ["patch pods"]);
+    assert_eq!(Vec::from_iter(plain.difference(&rights("--set attrition=false"))), ["patch pods"]);
+    assert_eq!(rights("--set attrition=false,podDeletionCost=true"), plain);
     assert_eq!(added("--set consolidation=true"), [""; 0]);
 }
 

@@ -19,6 +19,9 @@ async fn leave_marks(plane: &ControlPlane) {
         apply_marks(&mut node, draining);
         plane.create(NODES, &node).await;
     }
+    let mut unwanted = json!({"metadata": {"name": "unwanted"}});
+    apply_marks(&mut unwanted, Marks { fill_order: 2, ..Marks::default() });
+    plane.create(NODES, &unwanted).await;
     let taints = json!([{"key": "ToBeDeletedByClusterAutoscaler", "value": "1", "effect": "NoSchedule"}]);
     plane
         .create(NODES, &json!({"metadata": {"name": "theirs"}, "spec": {"taints": taints, "unschedulable": true}}))
@@ -31,9 +34,10 @@ async fn leave_marks(plane: &ControlPlane) {
     }
 
     let cost = "controller.kubernetes.io/pod-deletion-cost";
-    for (name, annotations) in
-        [("ours", json!({cost: "-5", "plimsoll.dev/deletion-cost": "-5"})), ("theirs", json!({cost: "9"}))]
-    {
+    for (name, annotations) in [
+        ("ours", json!({cost: "-5", "plimsoll.dev/deletion-cost": "-5"})),
+        ("theirs", json!({cost: "9", "plimsoll.dev/nominated-node": "a"})),
+    ] {
         let metadata = json!({"name": name, "annotations": annotations});
         plane.create(PODS, &json!({"metadata": metadata, "spec": {"containers": containers("1")}})).await;
     }
@@ -49,7 +53,14 @@ async fn cleanup_undoes_the_marks_of_plimsoll_and_no_others() {
     let before = everything().await;
 
     let listed = plimsoll(plane.kubeconfig(), "cleanup --dry-run").unwrap();
-    assert_holds(&listed, &["node/draining: remove the drain taint", "6 objects would be cleaned up"]);
+    assert_holds(
+        &listed,
+        &[
+            "node/draining: remove the drain taint",
+            "node/unwanted: remove the soft taint\n",
+            "8 objects would be cleaned up",
+        ],
+    );
     assert_eq!(everything().await, before);
 
     let stranger = plane.service_account_kubeconfig("default", "stranger").await;

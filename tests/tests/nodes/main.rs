@@ -12,4 +12,5 @@ mod faults;
 mod operating;
 mod scaling;
 mod start;
+mod steering;
 mod throttling;

@@ -79,6 +79,16 @@ fn purposes(options: &Options) -> Vec<Purpose> {
     if options.settings.drain.surge {
         all.push(Purpose(SURGE, Warning, vec![right("get,update", "deployments.apps")]));
     }
+    if options.settings.scale_up.defers_nodes {
+        all.push(Purpose(
+            "steer pods to new nodes",
+            Warning,
+            vec![right("get", "pods"), right("update", "pods/status")],
+        ));
+    }
+    if options.settings.scale_down.attrition && !options.settings.pods.deletion_cost {
+        all.push(Purpose("empty nodes by deletion costs", Warning, vec![right("patch", "pods")]));
+    }
     all.extend(pod_scaling(options));
     all.push(if options.cloud == Some(Cloud::Fake) {
         let heartbeats = right("create,patch", "leases.coordination.k8s.io").on("kube-node-lease", "");

@@ -1,5 +1,6 @@
 //! What reaches the terminal. Names and labels come from clusters and files, so all of it is escaped.
 
+pub mod costs;
 mod escape;
 pub mod logs;
 

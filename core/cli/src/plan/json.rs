@@ -21,6 +21,8 @@ struct Report<'a> {
     replicas: Vec<Replicas<'a>>,
     warnings: Vec<Warning>,
     cost_per_hour: Cost,
+    /// Of the nodes as they are, by the hour.
+    cost_split: serde_json::Value,
     prices_are_estimates: bool,
     /// As the pause switch spells it.
     paused: Option<&'static str>,
@@ -139,6 +141,7 @@ pub fn write(out: &mut impl Write, evaluation: &Evaluation, plan: &Plan, timing:
         }),
         warnings: evaluation.warnings(plan),
         cost_per_hour: Cost { before: plan.cost_before, after: plan.cost_after },
+        cost_split: crate::output::costs::json(&evaluation.costs(plan)),
         prices_are_estimates: evaluation.prices_are_estimates(),
         paused: match evaluation.pause() {
             Pause::Running => None,

@@ -4,6 +4,7 @@ mod json;
 mod savings;
 mod table;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::{Duration, Instant};
@@ -13,7 +14,7 @@ use clap::Args;
 use plimsoll_engine::shut_window;
 use plimsoll_inventory::{Group, Inventory};
 use plimsoll_model::{Name, Pause, Settings, Time, Warning};
-use plimsoll_planner::{Plan, PlanInput};
+use plimsoll_planner::{CostSplit, Plan, PlanInput, Planner, Ranks};
 use plimsoll_pod_scaler::Decisions;
 
 use self::savings::Savings;
@@ -46,12 +47,14 @@ pub struct Evaluation<'a> {
     pub settings: &'a Settings,
     pub inventory: Inventory,
     pods: Decisions,
+    planner: RefCell<Planner>,
 }
 
 impl<'a> Evaluation<'a> {
     pub fn new(inputs: &'a Inputs, settings: &'a Settings) -> Self {
         let inventory = inputs.inventory(settings);
-        Self { inputs, settings, pods: inputs.pods.decide(&inputs.cluster, &inventory, None), inventory }
+        let pods = inputs.pods.decide(&inputs.cluster, &inventory, None);
+        Self { inputs, settings, pods, inventory, planner: RefCell::default() }
     }
 
     pub fn input(&self) -> PlanInput<'_> {
@@ -60,6 +63,13 @@ impl<'a> Evaluation<'a> {
             predicted: &self.pods.predicted,
             ..PlanInput::one_off(cluster, &self.inventory, self.settings, *now)
         }
+    }
+
+    /// Returns where the money for the present nodes goes.
+    fn costs(&self, plan: &Plan) -> CostSplit {
+        let kept: BTreeMap<_, _> = plan.kept.iter().map(|kept| (&kept.node, &kept.reason)).collect();
+        let mut planner = self.planner.borrow_mut();
+        planner.appraise(&self.input(), &[], &Ranks::new(), |node| kept.get(node).copied()).costs
     }
 
     pub fn pause(&self) -> Pause {
@@ -106,8 +116,9 @@ pub async fn plan(args: PlanArgs) -> Result<()> {
     let inputs = args.source.read(&options).await?;
     let load = began.elapsed();
     let evaluation = Evaluation::new(&inputs, &options.settings);
-    let decide = if args.settle { plimsoll_planner::settle } else { plimsoll_planner::plan };
-    let plan = decide(&evaluation.input());
+    let input = evaluation.input();
+    let plan =
+        if args.settle { plimsoll_planner::settle(&input) } else { evaluation.planner.borrow_mut().plan(&input) };
     let timing = Timing { load, plan: began.elapsed() - load };
 
     let mut out = output::stdout();
@@ -123,7 +134,7 @@ pub async fn plan(args: PlanArgs) -> Result<()> {
     }
     out.flush()?;
     // The process is about to end, and freeing a large cluster piece by piece would only delay it.
-    std::mem::forget((plan, evaluation.inventory));
+    std::mem::forget((plan, evaluation));
     std::mem::forget(inputs);
     Ok(())
 }

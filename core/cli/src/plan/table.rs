@@ -9,7 +9,7 @@ use plimsoll_planner::{AssignReason, Kept, Plan};
 
 use super::{Evaluation, Savings};
 use crate::inputs::can_infer_groups;
-use crate::output::{Out, Safe, counted, hourly, monthly};
+use crate::output::{Out, Safe, costs, counted, hourly, monthly};
 
 const ROWS: usize = 12;
 
@@ -38,6 +38,8 @@ pub fn write(
     if let Some(Savings(settled)) = savings {
         sheet.kept("Nodes that would stay with consolidation", &settled.kept)?;
     }
+    let by_the_month = |amount| monthly(Price::per_hour(amount).unwrap_or_default());
+    costs::write(sheet.out, "Where a month of the present nodes goes", &evaluation.costs(plan), by_the_month)?;
     sheet.warnings(plan)
 }
 

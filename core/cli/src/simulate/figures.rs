@@ -13,12 +13,16 @@ const DAY: Duration = Duration::from_hours(24);
 /// A figure's name, and its value in each run.
 pub type Figure = (&'static str, Vec<String>);
 
+pub fn dollars(amount: f64) -> String {
+    format!("${amount:.2}")
+}
+
 pub fn figures(runs: &[Run<'_>]) -> Vec<Figure> {
     let row = |name, value: &dyn Fn(&Run<'_>) -> String| (name, runs.iter().map(value).collect());
     let percent = |share: f64| format!("{:.0}%", share * 100.0);
     let base = runs.first().map_or(0.0, |run| run.totals.cost);
     let change = |run: &Run<'_>| format!("{:+.1}%", (run.totals.cost / base - 1.0) * 100.0);
-    let mut rows = vec![row("Cost", &|run| format!("${:.2}", run.totals.cost))];
+    let mut rows = vec![row("Cost", &|run| dollars(run.totals.cost))];
     if runs.len() > 1 && base > 0.0 {
         let changes = runs.iter().skip(1).map(change);
         rows.push(("Against the first", [String::new()].into_iter().chain(changes).collect()));

@@ -33,6 +33,7 @@ fn run_json(scenario: &Scenario, run: &Run<'_>) -> Value {
         "name": run.variant.name,
         "flags": run.variant.flags,
         "cost": rounded(run.totals.cost),
+        "costSplit": crate::output::costs::json(&run.costs),
         "costPerHourAtEnd": run.cost_at_end,
         "nodeHours": rounded(run.totals.node_hours),
         "cpuRequested": rounded(run.share_requested(|amounts| amounts.cpu)),

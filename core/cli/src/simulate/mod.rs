@@ -1,5 +1,6 @@
 //! `plimsoll simulate` and `plimsoll demo`: the shipping engine on a scenario, in virtual time.
 
+mod costs;
 mod figures;
 mod json;
 mod report;

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use plimsoll_model::autoscaling::ScalingObject;
 use plimsoll_model::{Condition, Name, ObjectKey, Pod, Price, Resources, Time, keys};
+use plimsoll_planner::CostSplit;
 use plimsoll_world::{Load, Totals, World};
 
+use super::costs::Costs;
 use super::scaling::{ScalingLog, ScalingTotals, describe_load};
 use super::scenario::{Fault, ReplicaLoad, Scenario, UsageLoad, Variant};
 use super::timeline::{Event, Timeline, Topic};
@@ -17,6 +19,8 @@ const SAMPLES: u32 = 720;
 pub struct Run<'a> {
     pub variant: &'a Variant,
     pub totals: Totals,
+    /// Where the cost went. It adds up to the cost in `totals`.
+    pub costs: CostSplit,
     pub scaling: ScalingTotals,
     pub samples: Vec<Sample>,
     pub events: Vec<Event>,
@@ -70,11 +74,13 @@ pub fn play<'a>(scenario: &Scenario, variant: &'a Variant, advance: impl Fn(Dura
         if scenario.has_pod_scaling() { Timeline::with_ready_nodes(&world) } else { Timeline::default() };
     let (mut scaling, mut samples, mut sampled) =
         (ScalingLog::default(), Vec::new(), (Duration::ZERO, Totals::default()));
+    let mut costs = Costs::default();
     for (at, step) in steps(scenario) {
         let wait = at - world.elapsed();
         if !wait.is_zero() {
             world.run_until(wait, |world| {
                 timeline.observe(world);
+                costs.observe(world);
                 false
             });
             let journal = world.take_journal();
@@ -109,7 +115,16 @@ pub fn play<'a>(scenario: &Scenario, variant: &'a Variant, advance: impl Fn(Dura
     totals.longest_wait = world.waiting().map(waited).fold(totals.longest_wait, Duration::max);
     let (pending_at_end, cost_at_end) = (world.pending(), world.cost_per_hour());
     let scaling = scaling.finish(world.elapsed(), &mut timeline);
-    Run { variant, totals, scaling, samples, events: timeline.finish(), pending_at_end, cost_at_end }
+    Run {
+        variant,
+        totals,
+        costs: costs.finish(totals.cost),
+        scaling,
+        samples,
+        events: timeline.finish(),
+        pending_at_end,
+        cost_at_end,
+    }
 }
 
 fn build(scenario: &Scenario, variant: &Variant) -> World {

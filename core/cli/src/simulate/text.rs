@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use super::figures::{figures, pod_scaling_figures};
+use super::figures::{dollars, figures, pod_scaling_figures};
 use super::run::Run;
 use super::scenario::Scenario;
-use crate::output::{Out, Safe};
+use crate::output::{Out, Safe, costs};
 
 const NARROWEST_TOPIC: usize = 7;
 
@@ -38,6 +38,10 @@ pub fn write(out: &mut Out, scenario: &Scenario, runs: &[Run<'_>], with_timeline
             write!(out, "   {}{value}", " ".repeat(width(column) - value.chars().count()))?;
         }
         writeln!(out)?;
+    }
+    for run in runs {
+        let of = if runs.len() > 1 { format!(": {}", run.variant.name) } else { String::new() };
+        costs::write(out, &format!("Where the money went{of}"), &run.costs, dollars)?;
     }
     Ok(())
 }

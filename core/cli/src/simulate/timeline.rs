@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use plimsoll_engine::{Notice, Status};
-use plimsoll_model::{AddReason, Condition, KeepReason, Name, ObjectKey, Placement, format_duration};
+use plimsoll_model::{AddReason, Condition, KeepReason, Name, ObjectKey, format_duration};
 use plimsoll_world::{Entry, Fact, World};
 use serde::Serialize;
 
@@ -81,7 +81,7 @@ impl Timeline {
     /// Notes what the engine gives no notice of: why nodes stay, and the end of a shortage.
     pub fn observe(&mut self, world: &World) {
         let now = world.elapsed();
-        let is_short = || world.waiting().any(|pod| pod.placement == Placement::Unschedulable);
+        let is_short = || world.waiting().any(|pod| pod.is_unschedulable());
         match self.short_since {
             Some(since) if world.pending() == 0 => {
                 self.short_since = None;

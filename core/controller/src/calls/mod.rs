@@ -90,6 +90,10 @@ impl LeaderCalls {
             Call::Mark { node, uid, marks } => {
                 Outcome::Marked(self.for_nodes(nodes::mark(api, node, &uid, marks)).await)
             }
+            Call::Nominate { pod, uid, node } => {
+                let _permit = self.pod_permits.acquire().await;
+                Outcome::Written(pods::nominate(api, &pod, &uid, &node).await.map_err(Into::into))
+            }
             Call::Inspect { node } => Outcome::Inspected(self.for_nodes(nodes::inspect(api, node)).await),
             Call::Evict { pod, uid, version, grace } => {
                 Outcome::Written(self.for_nodes(nodes::evict(api, &pod, &uid, version, grace)).await)

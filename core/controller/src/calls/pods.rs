@@ -1,10 +1,11 @@
-//! The calls of pod scaling that read or write one object.
+//! The calls that read or write one pod, or one object of pod scaling.
 
 use kube::core::params::Patch;
 use plimsoll_engine::LivePod;
 use plimsoll_model::autoscaling::{AutoscalerStatus, Checkpoint, Id, ScalingKind, Target};
 use plimsoll_model::{ContainerKind, Kind, Name, ObjectKey, PodResources};
-use plimsoll_objects::{autoscaler_status, checkpoint_object, sized_quantities};
+use plimsoll_objects::annotations::{DELETION_COST, OUR_DELETION_COST};
+use plimsoll_objects::{apply_nomination, autoscaler_status, checkpoint_object, sized_quantities};
 use serde_json::{Value, json};
 
 use super::nodes::pod_from;
@@ -42,9 +43,22 @@ pub async fn scale(api: &Api, target: &Target, from: u32, to: u32) -> Result<(),
 /// The second annotation tells our costs from those that others set.
 pub async fn set_deletion_cost(api: &Api, pod: &ObjectKey, uid: &str, cost: i32) -> Result<(), Failure> {
     let cost = (cost != 0).then(|| cost.to_string());
-    let annotations = json!({"controller.kubernetes.io/pod-deletion-cost": cost, "plimsoll.dev/deletion-cost": cost});
+    let annotations = json!({DELETION_COST: cost, OUR_DELETION_COST: cost});
     let patch = json!({"metadata": {"uid": uid, "annotations": annotations}});
     api.patch(&ObjectRef::of(Kind::Pod, pod), Patch::Merge(&patch)).await.map(drop)
+}
+
+/// It updates the status, which Cluster Autoscaler's rights allow. That write carries the annotation too.
+pub async fn nominate(api: &Api, key: &ObjectKey, uid: &str, node: &str) -> Result<(), Failure> {
+    let (target, is_set) =
+        (ObjectRef::of(Kind::Pod, key), |name: &Value| name.as_str().is_some_and(|own| !own.is_empty()));
+    let mut pod: Value = serde_json::from_str(&api.get(&target).await?)?;
+    if pod["metadata"]["uid"] != uid || is_set(&pod["spec"]["nodeName"]) || is_set(&pod["status"]["nominatedNodeName"])
+    {
+        return Err(Failure::new(409, "the pod has a node or a nomination"));
+    }
+    apply_nomination(&mut pod, node);
+    api.replace(&target.subresource("status"), &pod).await.map(drop)
 }
 
 pub async fn resize(api: &Api, pod: &ObjectKey, uid: &str, version: &str, sized: &PodResources) -> Result<(), Failure> {

@@ -67,6 +67,15 @@ fn dry_run(out: &mut Writer, findings: &DryRunStatus) -> fmt::Result {
 
 fn own(out: &mut Writer, status: &Status) -> fmt::Result {
     out.plain("plimsoll_cost_per_hour", "What the nodes of all groups cost.", status.cost.amount())?;
+    if let Some((_, costs)) = &status.costs {
+        out.plain("plimsoll_cost_floor_per_hour", "The least that could hold the pods' requests.", costs.floor)?;
+        let (name, help) = ("plimsoll_cost_above_floor_per_hour", "What the nodes cost beyond that, by cause.");
+        let mut metric = out.0.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        for share in &costs.above {
+            let labels = [("cause", share.cause.code()), ("reason", share.cause.reason().unwrap_or_default())];
+            metric.encode_family(&labels)?.encode_gauge(&share.amount)?;
+        }
+    }
     out.plain(
         "plimsoll_unsure",
         "Whether removals are stopped because the state is in doubt.",

@@ -10,7 +10,7 @@ impl Engine {
             self.cluster.apply(change);
             return;
         }
-        self.nodes.note_change(&change, &self.cluster);
+        self.nodes.note_change(&change, &self.cluster, &self.settings);
         let kind = match &change {
             Change::Put(Object::Pod(pod)) => {
                 self.on_pod(pod);
@@ -60,7 +60,7 @@ impl Engine {
         let before = self.cluster.pods.get(&pod.key).filter(|before| before.uid == pod.uid);
         let has_moved = before.is_none_or(|before| before.placement != pod.placement);
         let has_ended = before.is_some_and(|before| before.is_finished() != pod.is_finished());
-        let has_new_policy = before.is_some_and(|before| before.policy != pod.policy);
+        let has_new_policy = before.is_some_and(|before| before.policy.differs_for_eviction(&pod.policy));
         let is_new = before.is_none();
         // The count must be restored before the evicted pod's needless successor takes room or starts.
         let is_evicted = pod.deleting.is_some() && before.is_some_and(|before| before.deleting.is_none());
@@ -72,6 +72,9 @@ impl Engine {
         }
         if has_moved || has_ended || has_new_policy {
             self.mark_dirty(pod.node().cloned());
+        }
+        if has_moved {
+            self.nodes.up.steering.note_placement(pod, self.now.at, &mut self.out);
         }
         if has_moved && pod.node().is_some_and(|node| self.nodes.up.daemon_cordons.holds(node)) {
             self.out.plan_timer.plan_soon(self.now.at);
@@ -87,11 +90,13 @@ impl Engine {
                 bypassed.iter().any(|name| name == scheduler)
             }
             Placement::Bound(node) => {
-                self.nodes.up.note_bound(pod, node, context!(self), &mut self.out);
+                if has_moved {
+                    self.nodes.up.note_bound(pod, node, context!(self), &mut self.out);
+                }
                 // However briefly it stays, it may break the node's idle time.
                 self.nodes.down.idle.get(node).is_some()
             }
-            Placement::Gated | Placement::Nominated(_) => false,
+            Placement::Gated | Placement::Nominated(_) | Placement::Steered(_) => false,
         };
         if is_urgent {
             self.out.plan_timer.note_urgent(self.now.at);
@@ -118,11 +123,14 @@ impl Engine {
         if self.has_planned && before.is_none_or(|before| before.instance != node.instance) {
             self.nodes.cloud.list_soon(now);
         }
-        // Its taints and its cordon must be there before it is ready.
+        // Its cordon must be there before it is ready.
         let has_daemons =
             || self.settings.scale_up.cordon_new_nodes && self.cluster.workloads_of(Kind::DaemonSet).next().is_some();
-        if before.is_none() && (self.nodes.up.fill_orders.is_active() || has_daemons()) {
+        if before.is_none() && (self.nodes.up.purchases.has_unbound_pods() || has_daemons()) {
             self.out.plan_timer.note_urgent(now);
+        }
+        if self.nodes.up.steering.holds(&node.name) {
+            self.out.plan_timer.plan_soon(now);
         }
         let state = self.inventory().state_of(&node.name);
         match before.filter(|_| state.is_some_and(|state| state != NodeState::Booting)) {

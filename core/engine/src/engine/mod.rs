@@ -165,6 +165,7 @@ impl Engine {
                 let reservations = self.nodes.down.advance(context!(self), &mut self.nodes.cloud, &mut self.out);
                 self.nodes.up.purchases.add_reservations(reservations);
             }
+            self.appraise();
             self.reporter.note_evaluated(self.now.wall);
         } else if !is_watching && self.has_planned {
             self.reporter.report_blindness(&Doubt::StaleWatches, &mut self.out);

@@ -24,6 +24,12 @@ impl Engine {
             (Caller::Marks(node), Outcome::Marked(result)) => {
                 self.nodes.down.markers.on_marked(&node, result, now, out)
             }
+            (Caller::Nomination(pod), Outcome::Written(result)) => {
+                self.nodes.up.steering.on_nominated(&pod, result, now, out)
+            }
+            (Caller::DeletionCost(pod), Outcome::Written(result)) => {
+                self.nodes.ahead.deletion_costs.on_written(&pod, result, now, out)
+            }
             (Caller::Drain(node), Outcome::Inspected(result)) => {
                 if let Some(drain) = self.nodes.down.drains.get_mut(&node) {
                     drain.on_inspected(ticket, result, self.settings.drain.max_eviction_time, now);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll_model::{Pause, WaitReason};
+use plimsoll_model::{Marks, Name, Pause, WaitReason};
 use plimsoll_planner::{History, Plan, PlanInput, PodWaits};
 
 use super::{Engine, LONGEST_BLINDNESS, context};
@@ -31,10 +31,12 @@ impl Engine {
         let (context, out) = (context!(self), &mut self.out);
         let (up, down, cloud) = (&mut self.nodes.up, &mut self.nodes.down, &self.nodes.cloud);
         bought.iter().for_each(|group| down.cooldowns.note_request(group, now));
-        up.fill_orders.follow(&plan, &bought, context.inventory, now, out);
         up.daemon_cordons.follow(context, out);
+        up.steering.follow(&plan, &up.daemon_cordons, context, out);
         let waits = down.follow(&plan, !bought.is_empty(), context, cloud, out);
-        down.mark_nodes(|node| up.marks_of(node), context, cloud);
+        let fill_order = |node: &Name| self.nodes.ahead.fill_order_of(node);
+        let in_use = |node: &Name| Marks { cordon: up.holds(node), fill_order: fill_order(node), ..Marks::default() };
+        down.mark_nodes(in_use, context, cloud);
         for unplaced in &plan.unplaced {
             if let WaitReason::TooYoung(left) = unplaced.reason {
                 out.plan_timer.plan_by(now + left.max(SHORTEST_DELAY));
@@ -50,12 +52,12 @@ impl Engine {
         let mut history = History {
             moved_since: nodes.down.failed_moves.moved_since(*now),
             surged: nodes.down.surged_pods(cluster),
-
+            outlook: std::mem::take(&mut nodes.ahead.outlook),
             ..nodes.up.purchases.history(&nodes.tracker, now.at, out)
         };
         let inventory = nodes.tracker.inventory();
         nodes.down.full_search.begin_round(&mut history, inventory, &nodes.down.drains, now.at);
-        nodes.planner.plan(&PlanInput {
+        let plan = nodes.planner.plan(&PlanInput {
             cluster,
             inventory,
             settings,
@@ -63,6 +65,15 @@ impl Engine {
             predicted,
             pod_waits: PodWaits::Observed,
             history: &history,
-        })
+        });
+        nodes.ahead.outlook = history.outlook;
+        plan
+    }
+
+    pub(super) fn appraise(&mut self) {
+        let (context, kept) = (context!(self), &self.reporter.status().kept);
+        if let Some(costs) = self.nodes.ahead.appraise(&mut self.nodes.planner, kept, context, &mut self.out) {
+            self.reporter.note_costs(costs, self.now.wall);
+        }
     }
 }

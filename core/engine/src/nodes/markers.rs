@@ -71,9 +71,9 @@ impl NodeMarkers {
         }
     }
 
-    /// Returns whether the Node is known to carry these marks.
-    pub fn has_written(&self, node: &Name, marks: Marks) -> bool {
-        let is_written = self.nodes.get(node).is_some_and(|entry| entry.wanted == marks && entry.is_written());
+    /// Returns whether the Node is known to carry marks that pass the test.
+    pub fn has_written(&self, node: &Name, test: impl Fn(Marks) -> bool) -> bool {
+        let is_written = self.nodes.get(node).is_some_and(|entry| test(entry.wanted) && entry.is_written());
         is_written && !self.in_flight.contains_key(node)
     }
 

@@ -2,6 +2,7 @@
 
 mod context;
 mod health;
+mod hours_ahead;
 mod markers;
 mod recalled;
 mod report;
@@ -10,6 +11,7 @@ mod scale_up;
 
 pub use context::StepContext;
 pub use health::Doubt;
+use hours_ahead::HoursAhead;
 use markers::NodeMarkers;
 use plimsoll_inventory::{Cloud, Inputs, Restrictions, Tracker, WriteResult};
 use plimsoll_model::clock::{Moment, Now};
@@ -31,12 +33,14 @@ pub struct NodeScaling {
     pub planner: Planner,
     pub up: ScaleUp,
     pub down: ScaleDown,
+    pub ahead: HoursAhead,
 }
 
 impl NodeScaling {
     /// `cluster` must not show the change yet.
-    pub fn note_change(&mut self, change: &Change, cluster: &Cluster) {
+    pub fn note_change(&mut self, change: &Change, cluster: &Cluster, settings: &Settings) {
         self.tracker.note_change(change, cluster);
+        self.ahead.note_change(change, cluster, settings);
         self.down.failed_moves.note_change(change, cluster);
         self.down.drains.surges.note_change(change);
     }

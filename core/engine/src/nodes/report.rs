@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use plimsoll_inventory::{Group, Inventory};
 use plimsoll_model::clock::Moment;
-use plimsoll_model::{KeepReason, Name, NodeState, ObjectKey, Placement, Refusal, Time};
-use plimsoll_planner::Plan;
+use plimsoll_model::{KeepReason, Name, NodeState, ObjectKey, Refusal, Time};
+use plimsoll_planner::{CostSplit, Plan};
 use rustc_hash::FxHashMap;
 
 use super::{Doubt, NodeScaling, StepContext, health};
@@ -36,6 +36,10 @@ impl Reporter {
 
     pub fn note_evaluated(&mut self, wall: Time) {
         self.status.evaluated = Some(wall);
+    }
+
+    pub fn note_costs(&mut self, costs: CostSplit, wall: Time) {
+        self.status.costs = Some((wall, costs));
     }
 
     /// Reports that no round can run.
@@ -71,11 +75,12 @@ impl Reporter {
         let reasons = earlier.chain(plan.kept.into_iter().map(|kept| (kept.node, kept.reason))).chain(waits);
         let mut kept = in_order_of_names(reasons, context.inventory);
         nodes.down.drains.iter().for_each(|drain| kept.set(&drain.node, KeepReason::Leaving));
-        let cooldown = nodes.down.cooldowns.end(None, &context.settings.scale_down);
-        let unschedulable = context.cluster.pods.unbound().filter(|pod| pod.placement == Placement::Unschedulable);
+        let cooldown = nodes.down.cooldowns.last_end(&context.settings.scale_down);
+        let unschedulable = context.cluster.pods.unbound().filter(|pod| pod.is_unschedulable());
 
         let mut status = Status {
             evaluated: self.status.evaluated,
+            costs: self.status.costs.clone(),
             revision: self.status.revision,
             unsure,
             paused,

@@ -76,6 +76,13 @@ pub enum Call {
         uid: Name,
         marks: Marks,
     },
+    /// Nominate the pod with this uid to the node, with a mark that says so, only if it has neither a node nor a
+    /// nomination. Answered by [`Outcome::Written`].
+    Nominate {
+        pod: ObjectKey,
+        uid: Name,
+        node: Name,
+    },
     /// Read the Node and its pods from the API server, past every cache. Answered by [`Outcome::Inspected`].
     Inspect {
         node: Name,

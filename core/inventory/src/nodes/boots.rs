@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use plimsoll_model::clock::Moment;
-use plimsoll_model::{Cluster, HealthSettings, Name, Node, NodeState, Placement};
+use plimsoll_model::{Cluster, HealthSettings, Name, Node, NodeState};
 use rustc_hash::FxHashMap;
 
 use super::features::MissingFeature;
@@ -191,5 +191,5 @@ fn time_left(
 }
 
 fn is_waited_for(resource: &str, cluster: &Cluster) -> bool {
-    cluster.pods.unbound().any(|pod| pod.placement == Placement::Unschedulable && pod.spec.requests.get(resource) > 0)
+    cluster.pods.unbound().any(|pod| pod.is_unschedulable() && pod.spec.requests.get(resource) > 0)
 }

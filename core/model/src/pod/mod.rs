@@ -55,6 +55,8 @@ pub enum Placement {
     Unschedulable,
     /// The scheduler is making room for it on this node. An unbound DaemonSet pod is nominated to its own node.
     Nominated(Name),
+    /// It waits, and the autoscaler has nominated it to this node.
+    Steered(Name),
     Bound(Name),
 }
 
@@ -124,6 +126,28 @@ pub enum DeletionCost {
     Theirs,
 }
 
+/// Pod scaling sets the hundreds of our cost. The rest is the rank of the pod's node, so each can keep the other's part.
+impl DeletionCost {
+    fn ours(self) -> i32 {
+        if let Self::Ours(cost) = self { cost } else { 0 }
+    }
+
+    pub fn rank(self) -> u8 {
+        (-(self.ours() % 100)).try_into().unwrap_or(0)
+    }
+
+    pub fn with_rank(self, rank: u8) -> i32 {
+        self.ours() / 100 * 100 - i32::from(rank)
+    }
+}
+
+impl PodPolicy {
+    /// A deletion cost is all that may differ without bearing on where the pod runs.
+    pub fn differs_for_eviction(&self, other: &Self) -> bool {
+        self != other && *self != Self { deletion_cost: self.deletion_cost, ..other.clone() }
+    }
+}
+
 impl Default for PodPolicy {
     fn default() -> Self {
         Self {
@@ -158,6 +182,11 @@ impl Pod {
             Placement::Bound(node) => Some(node),
             _ => None,
         }
+    }
+
+    /// Whether the scheduler has found no node for it. Our own nomination does not change that.
+    pub fn is_unschedulable(&self) -> bool {
+        matches!(self.placement, Placement::Unschedulable | Placement::Steered(_))
     }
 
     pub fn is_finished(&self) -> bool {

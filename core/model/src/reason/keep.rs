@@ -45,6 +45,10 @@ pub enum KeepReason {
     TightFit,
     #[error("pod {0} needs its room")]
     Needed(ObjectKey),
+    #[error("it would save too little to repay the eviction of its {0} pods")]
+    NotRepaid(u32),
+    #[error("its room is held for the next few minutes of steady growth")]
+    Growth,
     #[error("it provides the headroom of group {0}")]
     Headroom(Name),
     #[error("it is unneeded, and goes in {} if that lasts", format_duration(*.0))]
@@ -155,6 +159,8 @@ impl KeepReason {
             Self::Utilized { .. } => "turn consolidation on, or raise the threshold".into(),
             Self::Pod { blocker, .. } => blocker.remedy(),
             Self::NoRoom { .. } | Self::TightFit | Self::Needed(_) => "lower the pods' requests or their number".into(),
+            Self::NotRepaid(_) => "lower --eviction-cost".into(),
+            Self::Growth => "set --hold-room-for-growth=false".into(),
             Self::Headroom(_) => "lower plimsoll.dev/headroom".into(),
             Self::OutsideWindow(_) => "wait, or widen plimsoll.dev/disruption-window".into(),
             Self::Queued(setting) | Self::Cooldown { flag: setting, .. } => format!("wait, or change {setting}"),

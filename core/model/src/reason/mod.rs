@@ -8,11 +8,13 @@
 
 mod keep;
 mod mismatch;
+mod overspend;
 mod setting;
 mod wait;
 
 pub use keep::*;
 pub use mismatch::*;
+pub use overspend::*;
 pub use setting::*;
 pub use wait::*;
 

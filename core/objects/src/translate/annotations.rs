@@ -12,6 +12,8 @@ pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const BUSY: &str = "plimsoll.dev/busy";
 /// The deletion cost that the autoscaler last set, by which it knows its own.
 pub const OUR_DELETION_COST: &str = "plimsoll.dev/deletion-cost";
+/// The node to which the autoscaler last nominated the pod, by which it knows its own nomination.
+pub const OUR_NOMINATION: &str = "plimsoll.dev/nominated-node";
 pub const SCALE_UP: &str = "plimsoll.dev/scale-up";
 pub const NO_SCALE_DOWN: &str = "plimsoll.dev/scale-down-disabled";
 pub const PAUSED: &str = "plimsoll.dev/paused";

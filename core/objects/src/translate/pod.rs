@@ -7,7 +7,7 @@ use plimsoll_model::{
     PodPolicy, PodResources, PodSpec, PodTemplate, PodVolume, ResizeState, Role, Shared, Time,
 };
 
-use super::annotations::SAFE_LOCAL_VOLUMES;
+use super::annotations::{OUR_NOMINATION, SAFE_LOCAL_VOLUMES};
 use super::constraints::{Affinity, Spread, TolerationView};
 use super::containers::{ContainerStatus, ContainerView, Requirements};
 use super::meta::{Condition, condition, holds, resources, stated};
@@ -141,7 +141,8 @@ impl PodView<'_> {
         } else if !self.spec.scheduling_gates.is_empty() {
             Placement::Gated
         } else if let Some(node) = destined.or_else(|| self.status.nominated_node_name.stated_name()) {
-            Placement::Nominated(node)
+            let is_ours = self.metadata.annotations.get(OUR_NOMINATION).is_some_and(|own| **own == *node.as_str());
+            if is_ours { Placement::Steered(node) } else { Placement::Nominated(node) }
         } else if verdict.is_some_and(|verdict| verdict.status.is("false") && verdict.reason.is("Unschedulable")) {
             Placement::Unschedulable
         } else {

@@ -33,19 +33,6 @@ pub fn cheapest(problem: &Problem, remaining: &RemainingLimits, effort: Effort) 
     passes(problem, remaining, effort).fold(Vec::new(), better)
 }
 
-/// Returns the first packing that places every pod, or else the one whose unplaced pods cost least.
-pub fn fullest(problem: &Problem, remaining: &RemainingLimits, effort: Effort) -> Vec<PackedNode> {
-    let (pod_costs, mut best) = (estimated_pod_costs(problem), (0.0, Vec::new()));
-    for packed in passes(problem, remaining, effort) {
-        if placed(&packed) == problem.pod_count() {
-            return packed;
-        }
-        let pod_cost: f64 = packed.iter().map(|packed_node| cost_of_pods(&packed_node.items, &pod_costs)).sum();
-        best = if pod_cost > best.0 { (pod_cost, packed) } else { best };
-    }
-    best.1
-}
-
 fn passes<'p>(
     problem: &'p Problem,
     remaining: &'p RemainingLimits,
@@ -64,7 +51,7 @@ fn passes<'p>(
 }
 
 /// Returns, for each item, the least that a pod's share of a node costs. The share is between its mean and its largest.
-pub fn estimated_pod_costs(problem: &Problem) -> Vec<f64> {
+fn estimated_pod_costs(problem: &Problem) -> Vec<f64> {
     let pod_cost = |item: &super::problem::Item| {
         let bins = problem.bins.iter().zip(&item.allowed).filter(|(_, allowed)| **allowed);
         let costs = bins.map(|(bin, _)| {
@@ -79,7 +66,7 @@ pub fn estimated_pod_costs(problem: &Problem) -> Vec<f64> {
 
 /// Returns, for each item, what a pod paid when each node's price is shared among its pods. An unplaced pod pays
 /// double.
-pub fn paid_for(problem: &Problem, pod_costs: &[f64], packed: &[PackedNode]) -> Vec<f64> {
+fn paid_for(problem: &Problem, pod_costs: &[f64], packed: &[PackedNode]) -> Vec<f64> {
     let (counts, mut paid) = (problem.counts(), vec![0.0; pod_costs.len()]);
     let mut left = counts.clone();
     for packed_node in packed {
@@ -94,15 +81,7 @@ pub fn paid_for(problem: &Problem, pod_costs: &[f64], packed: &[PackedNode]) -> 
         .collect()
 }
 
-/// Returns, for each bin, the expected cost of the pods that one node can hold, divided by its price.
-pub fn efficiencies(problem: &Problem, pod_costs: &[f64]) -> Vec<f64> {
-    let mut pass = Pass::new(problem, pod_costs, SIZE_BIASES[0]);
-    BinId::all(problem.bins.len())
-        .map(|bin| cost_of_pods(&pass.fill(bin), pod_costs) / problem.bins[bin].price)
-        .collect()
-}
-
-pub fn cost_of_pods(items: &[(ItemId, u32)], pod_costs: &[f64]) -> f64 {
+fn cost_of_pods(items: &[(ItemId, u32)], pod_costs: &[f64]) -> f64 {
     items.iter().map(|(item, count)| pod_costs[*item] * f64::from(*count)).sum()
 }
 

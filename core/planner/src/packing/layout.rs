@@ -1,7 +1,5 @@
 //! A proposal of new nodes and assignments, which can be applied to the plan's state again and again.
 
-use std::collections::BTreeMap;
-
 use plimsoll_model::Price;
 use plimsoll_simulator::{NodeId, PodId};
 
@@ -15,9 +13,6 @@ pub struct Layout {
     pub existing: Vec<(PodId, NodeId)>,
     /// The offering and the pods of each new node.
     pub nodes: Vec<(OfferingId, Vec<PodId>)>,
-    /// How many fill-order taints each offering's new nodes get, on average. They reach the state only if the layout is
-    /// chosen.
-    pub fill_orders: BTreeMap<OfferingId, f64>,
 }
 
 impl Layout {
@@ -38,7 +33,6 @@ impl Layout {
     pub fn with(mut self, more: Layout) -> Self {
         self.existing.extend(more.existing);
         self.nodes.extend(more.nodes);
-        self.fill_orders.extend(more.fill_orders);
         self
     }
 

@@ -4,11 +4,11 @@
 //! is then tried on the plan's state, which knows them all, and what is left over is packed again.
 
 mod affinity;
+mod enlarge;
 mod equivalent;
 mod exact;
 mod greedy;
 mod layout;
-mod mix;
 mod one_by_one;
 mod problem;
 mod spread;
@@ -56,19 +56,16 @@ pub fn pack(state: &mut PlanState, request: &PackRequest) -> Vec<PodId> {
     }
     let left_out: FxHashSet<_> = unassigned.into_iter().filter(is_hopeless).collect();
     let pods: Vec<_> = request.pods.iter().copied().filter(|pod| !left_out.contains(pod)).collect();
-    let Layout { nodes, fill_orders, .. } = pack_hopeful(state, &PackRequest { pods: &pods, ..*request });
-    state
-        .fill_orders
-        .extend(fill_orders.into_iter().filter(|(offering, _)| nodes.iter().any(|(own, _)| own == offering)));
+    pack_hopeful(state, &PackRequest { pods: &pods, ..*request });
     state.unassigned(request.pods, request.start.assignments)
 }
 
 /// Packs pods that some offering could take, and leaves the answer applied to the state.
-fn pack_hopeful(state: &mut PlanState, request: &PackRequest) -> Layout {
+fn pack_hopeful(state: &mut PlanState, request: &PackRequest) {
     let existing = Layout::on(state, request.start);
     let mut best = cheapest(state, request, &existing);
     if best.left == 0 || request.reason == AddReason::Replacement || wait_only_for_other_pods(state, request) {
-        return best.layout;
+        return;
     }
     // Under a limit, a mix can spend what one large shape would have made more of.
     for offering in roomiest(state, request) {
@@ -82,7 +79,6 @@ fn pack_hopeful(state: &mut PlanState, request: &PackRequest) -> Layout {
         }
     }
     best.layout.apply(state, request);
-    best.layout
 }
 
 /// Returns whether every pod that is left over has an affinity that no new node would meet, so that no limit holds it
@@ -121,7 +117,7 @@ impl Attempt {
     fn of(mut layout: Layout, state: &mut PlanState, request: &PackRequest) -> Self {
         loop {
             let left = layout.apply(state, request).len();
-            layout = Layout { fill_orders: layout.fill_orders, ..Layout::on(state, request.start) };
+            layout = Layout::on(state, request.start);
             if !layout.drop_empty_nodes() {
                 return Self { layout, left };
             }
@@ -138,7 +134,7 @@ fn complete(state: &mut PlanState, request: &PackRequest, layout: Layout, host_s
         }
         let left = state.unassigned(request.pods, request.start.assignments);
         let problem = Problem::new(state, request, &left, host_spread);
-        let more = solve(state, &problem, request.reason, round == 0);
+        let more = solve(state, &problem, request.reason);
         let mut next = Attempt::of(best.layout.clone().with(more), state, request);
         if next.left >= best.left || (next.left > 0 && round + 1 == MOST_ROUNDS) {
             let left = best.layout.apply(state, request);
@@ -154,7 +150,7 @@ fn complete(state: &mut PlanState, request: &PackRequest, layout: Layout, host_s
     best
 }
 
-fn solve(state: &PlanState, problem: &Problem, reason: AddReason, is_first_wave: bool) -> Layout {
+fn solve(state: &PlanState, problem: &Problem, reason: AddReason) -> Layout {
     // Consolidation makes many small requests and carries out few, so each gets less work.
     let (exact_work, effort) = match reason {
         AddReason::Replacement => (20_000, greedy::Effort { work: 3_000, most_passes: 4, good_enough: 0.985 }),
@@ -163,10 +159,11 @@ fn solve(state: &PlanState, problem: &Problem, reason: AddReason, is_first_wave:
 
     let mut packed =
         exact::cheapest(problem, exact_work).unwrap_or_else(|| greedy::cheapest(problem, &problem.remaining, effort));
-    let is_mixed = is_first_wave && reason != AddReason::Replacement;
-    let fill_orders = if is_mixed { mix::fit_to_scheduler(state, problem, &mut packed) } else { Default::default() };
+    if reason == AddReason::Pods {
+        enlarge::for_growth(state, problem, &mut packed);
+    }
     equivalent::choose(state, problem, &mut packed);
-    Layout { fill_orders, ..problem.layout(packed) }
+    problem.layout(packed)
 }
 
 /// Returns the classes that no purchase can help.

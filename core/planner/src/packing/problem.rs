@@ -34,8 +34,6 @@ pub struct Item {
     pub preference: Vec<f32>,
     /// Items with the same number may have this many pods on one node between them.
     pub caps: Vec<(usize, u32)>,
-    /// It is one domain's share of a class that spreads.
-    pub is_shared_out: bool,
 }
 
 /// A new node of one offering.
@@ -141,11 +139,7 @@ impl Problem {
             pods.extend(followers);
             (self.bins[packed_node.bin].offering, pods)
         };
-        Layout {
-            existing: self.existing.clone(),
-            nodes: packed.into_iter().map(&mut node).collect(),
-            ..Layout::default()
-        }
+        Layout { existing: self.existing.clone(), nodes: packed.into_iter().map(&mut node).collect() }
     }
 }
 
@@ -156,7 +150,7 @@ fn items_by_class(state: &PlanState, pods: &[PodId]) -> Vec<Item> {
         let mut demand = vec![0; state.snapshot.dimensions()];
         state.snapshot.demand(class).iter().for_each(|(dimension, amount)| demand[*dimension] += amount);
         let (followers, allowed, preference, caps) = Default::default();
-        Item { class, pods, followers, demand, allowed, preference, caps, is_shared_out: false }
+        Item { class, pods, followers, demand, allowed, preference, caps }
     };
     classes.into_iter().map(item).collect()
 }

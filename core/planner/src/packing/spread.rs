@@ -116,7 +116,7 @@ fn by_domain(
     let part = |domain: Domain| {
         let mut allowed = vec![false; bins.len()];
         domain.bins.iter().for_each(|bin| allowed[*bin] = true);
-        Item { pods: domain.bought_for, allowed, is_shared_out: true, ..item.clone() }
+        Item { pods: domain.bought_for, allowed, ..item.clone() }
     };
     domains.into_values().map(part).collect()
 }

@@ -41,6 +41,12 @@ impl<'a> Candidate<'a> {
         self.cause == Cause::Idle && !self.displaced.is_empty()
     }
 
+    /// Returns the hourly saving that would repay its evictions. Without consolidation, the threshold decides instead.
+    pub fn least_saving(&self, state: &PlanState) -> f64 {
+        let is_optional = self.is_replaceable && self.cause == Cause::Idle;
+        if is_optional { state.cost.of_evictions(self.offering, self.disruption_cost) } else { 0.0 }
+    }
+
     fn charge(&mut self, pod: PodId, account: Account<'a>, has_successor: bool) {
         let refills = has_successor && matches!(account, Account::Budget(_));
         match self.charges.iter_mut().find(|(_, charge)| charge.account.id() == account.id()) {
@@ -120,6 +126,9 @@ pub fn screen<'a>(
     Some(cause(state, group, node, node_state, planned.stage).map(candidate).and_then(|mut candidate| {
         check_utilization(state, group, &mut candidate)?;
         check_pods(state, ledger, verdicts, &mut candidate)?;
+        if candidate.price.amount() < candidate.least_saving(state) {
+            return Err(KeepReason::NotRepaid(candidate.evictions));
+        }
         Ok(candidate)
     }))
 }
@@ -203,7 +212,8 @@ fn check_pods<'a>(
         let pod = state.pod(id);
         let blocked = |blocker| KeepReason::Pod { pod: pod.key.clone(), blocker };
         if at >= residents && pod.node() != Some(&node.name) && !pod.is_node_local() {
-            return Err(KeepReason::Needed(pod.key.clone()));
+            let is_spare = state.pod_sets.spare.contains(&id);
+            return Err(if is_spare { KeepReason::Growth } else { KeepReason::Needed(pod.key.clone()) });
         }
         let known = &mut verdicts[snapshot.variant_of(id)];
         let verdict = match known {

@@ -1,6 +1,7 @@
 //! Finds the nodes that can go, and those that cheaper ones can replace.
 
 mod admission;
+mod attrition;
 mod budgets;
 mod candidates;
 mod eviction;
@@ -11,6 +12,7 @@ mod replacement;
 mod replay;
 mod search;
 
+pub use attrition::{HIGHEST_RANK, Ranks, rank};
 use candidates::{Candidate, Cause};
 pub use eviction::{Turn, comes_back, eviction_blocker, eviction_turns};
 use itertools::Itertools;

@@ -20,6 +20,9 @@ use crate::state::{Checkpoint, FirstFit, PlanState};
 /// How many neighbours in the order are tried together.
 const SET_SIZES: [usize; 8] = [1, 2, 3, 4, 6, 8, 16, 32];
 
+/// Every pair of this many of the most wasteful nodes is tried too, whatever their zones.
+const PAIRED: usize = 8;
+
 /// The pods that one search may try to pack, all told. The most wasteful nodes get them first.
 const WORK: usize = 16_000;
 
@@ -60,8 +63,10 @@ impl<'r, 't, 'a> Replacer<'r, 't, 'a> {
         for gaps in [Gaps::Unused, Gaps::Used] {
             let open = self.shortlist(candidates);
             let sets = SET_SIZES.iter().flat_map(|size| open.chunks(*size).filter(move |set| 2 * set.len() > *size));
+            let worst = open.iter().copied().k_largest_by_key(PAIRED, |own| waste(self.search.state, own).to_bits());
+            let pairs: Vec<_> = worst.combinations(2).collect();
             let mut proposals = Vec::new();
-            for set in sets {
+            for set in sets.chain(pairs.iter().map(Vec::as_slice)) {
                 let start = self.search.state.checkpoint();
                 if let Ok(share) = self.try_out(set, gaps, 0.0, start) {
                     proposals.push((share - SIZE_PENALTY * (set.len() as f64).log2(), set));
@@ -149,7 +154,8 @@ impl<'r, 't, 'a> Replacer<'r, 't, 'a> {
         let mut ranks: Vec<_> =
             self.ranks.iter().map(|rank| rank.filter(|rank| must_go || Some(*rank) <= lowest)).collect();
         let before = set.iter().map(|candidate| candidate.price).sum::<Price>();
-        let least_share = least_saving(state, &pods);
+        let repaid = set.iter().map(|candidate| candidate.least_saving(state)).sum::<f64>() / before.amount().max(1e-6);
+        let least_share = least_saving(state, &pods).max(repaid);
         let share_saved = |after: Price| (before - after).amount() / before.amount().max(1e-6);
         let is_worth_it = |after| must_go || (after < before && share_saved(after) + 1e-9 >= least_share);
         let vacated = state.checkpoint();

@@ -31,7 +31,6 @@ pub fn run(state: &mut PlanState, demand: &Demand) -> Vec<(PodId, WaitReason)> {
     let outranking: Vec<_> = left.iter().copied().filter(outranks).collect();
     if refusals::is_any_held_by_a_limit(state, &outranking) {
         state.roll_back(start);
-        state.fill_orders.clear();
         let mut tiers: Vec<_> = demand.pods.chunk_by(|a, b| importance(a) == importance(b)).take(MOST_TIERS).collect();
         tiers.push(&demand.pods[tiers.iter().map(|tier| tier.len()).sum()..]);
         left = tiers.into_iter().flat_map(|tier| serve(state, demand, tier, false)).collect();
@@ -44,7 +43,9 @@ pub fn run(state: &mut PlanState, demand: &Demand) -> Vec<(PodId, WaitReason)> {
         doubted.iter().for_each(|node| state.snapshot.set_presence(*node, Presence::Open));
     }
     spare::restore_headroom(state);
-    refusals::reasons(state, demand, left)
+    let waiting = refusals::reasons(state, demand, left);
+    spare::hold_room_for_growth(state);
+    waiting
 }
 
 /// Finds or buys room for the pods. Returns those that get none.

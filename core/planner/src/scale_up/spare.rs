@@ -1,11 +1,11 @@
-//! Nodes that no pod asks for: minimum sizes and headroom.
+//! Nodes that no pod asks for: minimum sizes, headroom and room for growth.
 
 use plimsoll_inventory::is_from_a_handler;
-use plimsoll_model::{AddReason, Headroom, keys};
+use plimsoll_model::{AddReason, Headroom, Stage, keys};
 use plimsoll_simulator::{NodeId, Presence, Snapshot};
 
 use crate::ids::{GroupId, OfferingId};
-use crate::state::PlanState;
+use crate::state::{FirstFit, PlanState};
 
 fn may_buy(state: &PlanState) -> bool {
     state.input.buying_stopped().is_none()
@@ -37,6 +37,23 @@ pub fn restore_headroom(state: &mut PlanState) {
         let count = helped.map(|(before, after)| (before / (before - after) - 1e-9).ceil()).fold(0.0, f64::max);
         buy(state, wanted.offering, count as u32, AddReason::Headroom);
     }
+}
+
+/// Puts the spare pods where there is room, which then is not given to evicted pods or removed. Groups with
+/// consolidation hold none, and no move that has begun is stopped for them.
+pub fn hold_room_for_growth(state: &mut PlanState) {
+    let has_begun = |node| matches!(state.planned(node).stage, Stage::Draining(_) | Stage::Replacing(_));
+    if state.pod_sets.spare.is_empty() || state.nodes().any(has_begun) {
+        return;
+    }
+    let holds =
+        |node| state.planned(node).offering.is_none_or(|own| !state.offerings[own].group.settings.consolidation);
+    let mut hosts = super::hosts(state, holds);
+    hosts.sort_by_key(|node| state.planned(*node).stage != Stage::InUse);
+    let (mut pods, assigned) = (state.pod_sets.spare.clone(), state.assignments.len());
+    state.sort_largest_first(&mut pods);
+    FirstFit::new(hosts).assign(state, pods);
+    state.assignments.truncate(assigned);
 }
 
 fn buy(state: &mut PlanState, offering: OfferingId, count: u32, reason: AddReason) {

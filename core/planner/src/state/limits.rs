@@ -171,8 +171,4 @@ impl RemainingLimits {
             *left = left.saturating_sub(*takes);
         }
     }
-
-    pub fn cap(&mut self, offering: OfferingId, most: u32) {
-        self.by_offering[offering] = self.by_offering[offering].min(most);
-    }
 }

@@ -8,8 +8,6 @@ mod offering;
 mod pod_sets;
 mod replay;
 
-use std::collections::BTreeMap;
-
 pub use first_fit::FirstFit;
 use indexmap::IndexSet;
 pub use limits::{Limits, RemainingLimits};
@@ -38,8 +36,6 @@ pub struct PlanState<'a> {
     pub assignments: Vec<(PodId, NodeId)>,
     pub pod_sets: PodSets,
     pub limits: Limits,
-    /// How many fill-order taints each offering's new nodes get, on average.
-    pub fill_orders: BTreeMap<OfferingId, f64>,
     /// Where the nodes that this plan buys begin.
     first_new: usize,
 }
@@ -82,8 +78,7 @@ impl<'a> PlanState<'a> {
         };
         let offerings: Vec<_> = listed.zip(&cache.templates).map(offering).collect();
         let limits = Limits::new(&input.settings.limits, &offerings, &planned_nodes);
-        let cost = CostModel::new(&offerings, input.settings.scale_down.min_saving);
-        let (assignments, fill_orders) = Default::default();
+        let cost = CostModel::new(&offerings, &input);
         let mut state = Self {
             input,
             cache,
@@ -91,10 +86,9 @@ impl<'a> PlanState<'a> {
             cost,
             offerings,
             planned_nodes,
-            assignments,
+            assignments: Vec::new(),
             pod_sets,
             limits,
-            fill_orders,
             first_new: 0,
         };
         state.set_up();

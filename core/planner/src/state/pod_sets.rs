@@ -19,6 +19,8 @@ pub struct PodSets {
     pub displaced: Vec<PodId>,
     pub predicted: Vec<PodId>,
     pub is_predicted: FxHashSet<PodId>,
+    /// See [`crate::Outlook::spare_pods`].
+    pub spare: Vec<PodId>,
     /// Each DaemonSet has one pod here, the most important first.
     pub daemons: Vec<PodId>,
     /// These nodes have a pod that could not be read, so neither its room nor its protection is known.

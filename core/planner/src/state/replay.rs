@@ -1,9 +1,9 @@
 //! Assigns pods to nodes that were chosen for them earlier, in an order that the rules allow.
 
 use indexmap::IndexSet;
-use plimsoll_model::ObjectKey;
+use plimsoll_model::{Name, ObjectKey, Placement};
 use plimsoll_simulator::{NodeId, PodId};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::{Origin, PlanState};
 
@@ -47,7 +47,7 @@ impl<'a> PlanState<'a> {
 
     /// Returns those of `pods` that have not been assigned since that point, in their order.
     pub fn unassigned(&self, pods: &[PodId], since: usize) -> Vec<PodId> {
-        let assigned: rustc_hash::FxHashSet<_> = self.assignments[since..].iter().map(|(pod, _)| *pod).collect();
+        let assigned: FxHashSet<_> = self.assignments[since..].iter().map(|(pod, _)| *pod).collect();
         pods.iter().copied().filter(|pod| !assigned.contains(pod)).collect()
     }
 
@@ -61,23 +61,32 @@ impl<'a> PlanState<'a> {
         self.is_launching(node) || !self.snapshot.pods_on(node).iter().any(is_running)
     }
 
-    /// Returns the node that each pod has reserved. It does not matter which of a group's fresh nodes gets which
-    /// reservation.
+    /// Returns the node that each pod has reserved, or has been nominated to. It does not matter which of a group's
+    /// fresh nodes gets a reservation that names none.
     pub fn reserved_nodes(&self) -> FxHashMap<&'a ObjectKey, NodeId> {
         let reservations = &self.input.history.reservations;
+        let open = |name: &Name| self.cache.id_of(name).filter(|node| self.is_open(*node));
+        let named: Vec<_> = reservations.iter().map(|own| open(own.node.as_ref()?)).collect();
         let mut fresh: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        if !reservations.is_empty() {
-            let mut nodes: Vec<_> = self.nodes().filter(|node| self.is_open(*node) && self.is_fresh(*node)).collect();
-            nodes.sort_by_key(|node| std::cmp::Reverse((self.is_launching(*node), *node)));
-            for node in nodes.into_iter().rev() {
+        if named.contains(&None) {
+            let taken: FxHashSet<_> = named.iter().flatten().collect();
+            let is_free = |node: &NodeId| self.is_open(*node) && !taken.contains(node) && self.is_fresh(*node);
+            let mut nodes: Vec<_> = self.nodes().filter(is_free).collect();
+            nodes.sort_by_key(|node| (self.is_launching(*node), *node));
+            for node in nodes {
                 let Some(offering) = self.planned(node).offering else { continue };
                 fresh.entry(&self.offerings[offering].group.name).or_default().push(node);
             }
         }
         let mut reserved = FxHashMap::default();
-        for reservation in reservations.iter().rev() {
-            if let Some(node) = fresh.get_mut(&reservation.group).and_then(Vec::pop) {
+        for (reservation, named) in reservations.iter().zip(named).rev() {
+            if let Some(node) = named.or_else(|| fresh.get_mut(&reservation.group)?.pop()) {
                 reserved.extend(reservation.pods.iter().map(|pod| (pod, node)));
+            }
+        }
+        for pod in self.pod_sets.pending.iter().map(|pod| self.pod(*pod)) {
+            if let Placement::Steered(node) = &pod.placement {
+                reserved.extend(open(node).map(|node| (&pod.key, node)));
             }
         }
         reserved

@@ -9,6 +9,6 @@ mod fixture;
 mod growing;
 mod inputs;
 mod odd_objects;
+mod scoring;
 mod shrinking;
 mod versions;
-mod waves;

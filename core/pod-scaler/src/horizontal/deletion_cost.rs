@@ -46,10 +46,11 @@ pub(super) fn changes(at: &CountContext) -> Vec<CostChange> {
         let node = pod.node().and_then(|name| at.view.cluster.nodes.get(name));
         let is_leaving = node.is_some_and(|node| node.marks.stage != Stage::InUse || node.cordoned || node.deleting);
         let is_idle = cpu(pod).is_some_and(|own| own < mean / 2.0);
+        let rank = i32::from(pod.policy.deletion_cost.rank());
         let cost = match (pod.policy.busy, at.settings.deletion_cost) {
             (true, _) => BUSY,
-            (false, true) => ON_LEAVING_NODE * i32::from(is_leaving) + IDLE * i32::from(is_idle),
-            (false, false) => 0,
+            (false, true) => ON_LEAVING_NODE * i32::from(is_leaving) + IDLE * i32::from(is_idle) - rank,
+            (false, false) => -rank,
         };
         let before = match pod.policy.deletion_cost {
             DeletionCost::Unset => 0,

@@ -222,7 +222,7 @@ impl Api {
             self.stale.queue = true;
         }
         // Room also comes free when a pod shrinks, or gives up its nomination.
-        let is_nominated = |pod: &&Pod| matches!(pod.placement, Placement::Nominated(_));
+        let is_nominated = |pod: &&Pod| matches!(pod.placement, Placement::Nominated(_) | Placement::Steered(_));
         self.stale.queue |= old.zip(new).is_some_and(|(old, new)| old.spec != new.spec)
             || old.filter(is_nominated).is_some_and(|old| new.is_none_or(|new| new.placement != old.placement));
         self.refile_labels(old, new);

@@ -129,7 +129,10 @@ impl Cache {
     pub fn update_pod(&mut self, old: Option<&Pod>, new: Option<&Pod>) {
         for (pod, is_added) in [(old, false), (new, true)] {
             let Some(pod) = pod.filter(|pod| !pod.is_finished()) else { continue };
-            let (Placement::Bound(node) | Placement::Nominated(node)) = &pod.placement else { continue };
+            let (Placement::Bound(node) | Placement::Nominated(node) | Placement::Steered(node)) = &pod.placement
+            else {
+                continue;
+            };
             let Some(info) = self.nodes.get_mut(node) else { continue };
             match (pod.node().is_some(), is_added) {
                 (true, true) => info.add(pod),

@@ -45,7 +45,7 @@ impl Cycle<'_> {
 
     pub(super) fn nominated_node(&self) -> Option<&NodeInfo> {
         match &self.pod.placement {
-            Placement::Nominated(node) => self.cache.node(node),
+            Placement::Nominated(node) | Placement::Steered(node) => self.cache.node(node),
             _ => None,
         }
     }

@@ -103,7 +103,8 @@ impl World {
         let (mut has_bound, mut awaits_others) = (false, false);
         for key in self.queue_in_order() {
             let Some(pod) = self.api.cluster.pods.get(&key).map(|pod| self.as_scheduled(pod)) else { continue };
-            let is_interchangeable = pod.volumes.is_empty() && !matches!(pod.placement, Placement::Nominated(_));
+            let is_interchangeable =
+                pod.volumes.is_empty() && !matches!(pod.placement, Placement::Nominated(_) | Placement::Steered(_));
             let likeness = is_interchangeable.then(|| (key.namespace.clone(), pod.labels.clone(), pod.spec.clone()));
             let decision = match &likeness {
                 Some(likeness) if refused.contains(likeness) => Decision::Refuse,

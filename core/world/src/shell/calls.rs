@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use plimsoll_engine::{ApiError, ApiErrorKind, Call, Event, Outcome, StoredGroups, Ticket};
-use plimsoll_model::{Name, ObjectKey};
+use plimsoll_model::{Name, ObjectKey, Placement};
 
 use super::faults::timeout;
 use crate::api::refuse;
@@ -47,6 +47,7 @@ impl World {
             Call::ListCloud => Outcome::Listing(Ok(self.cloud.list())),
             Call::WriteCloud { group, write } => Outcome::CloudWritten(self.write_cloud(group, write, informed_until)),
             Call::Mark { node, uid, marks } => Outcome::Marked(self.api.mark(node, uid, *marks)),
+            Call::Nominate { pod, uid, node } => Outcome::Written(self.nominate(pod, uid, node)),
             Call::Inspect { node } => Outcome::Inspected(self.api.inspect(node)),
             Call::Evict { pod, uid, version, grace } => {
                 Outcome::Written(self.evict(pod, uid, version, *grace, informed_until))
@@ -63,6 +64,16 @@ impl World {
                 Outcome::Written(Ok(()))
             }
         }
+    }
+
+    fn nominate(&mut self, key: &ObjectKey, uid: &Name, node: &Name) -> Result<(), ApiError> {
+        let pod = self.api.cluster.pods.get(key).filter(|pod| pod.uid == *uid);
+        match pod.ok_or_else(|| refuse(ApiErrorKind::NotFound, "no such pod"))?.placement {
+            Placement::Unjudged | Placement::Unschedulable => {}
+            _ => return Err(refuse(ApiErrorKind::Conflict, "the pod has a node or a nomination")),
+        }
+        self.api.edit_pod(key, |pod| pod.placement = Placement::Steered(node.clone()));
+        Ok(())
     }
 
     fn evict(

@@ -53,7 +53,9 @@ fn failure(call: &Call, api: ApiErrorKind, cloud: CloudErrorKind, message: &str)
         Call::Pods(call) => call.failure(api),
         Call::Mark { .. } => Outcome::Marked(Err(api)),
         Call::Inspect { .. } => Outcome::Inspected(Err(api)),
-        Call::Evict { .. } | Call::Surge { .. } | Call::SaveMemory(_) => Outcome::Written(Err(api)),
+        Call::Nominate { .. } | Call::Evict { .. } | Call::Surge { .. } | Call::SaveMemory(_) => {
+            Outcome::Written(Err(api))
+        }
     }
 }
 

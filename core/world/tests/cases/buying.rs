@@ -127,31 +127,6 @@ fn attach_limits_are_bought_for_once_although_they_show_late() {
     assert!(world.pods_of("new").into_iter().all(|pod: &Pod| pod.node().is_some_and(|node| node != "a-1")));
 }
 
-/// Small pods and large ones, each with a group that fits it exactly. Gives the cost and the most deferred nodes.
-fn mixed_wave(defers_nodes: bool) -> (f64, usize) {
-    let group = |name, cores: i64, price| Group::new(name).cpu(cores * 1000).price(price).set("max-size", 500);
-    let groups = [group("small", 1, 0.04), group("large", 8, 0.4)];
-    let mut world = cluster_with(|settings| settings.scale_up.defers_nodes = defers_nodes, groups);
-    world.add_app(App::new("light").cpu(1000).replicas(120).spec(|spec| spec.priority = 1));
-    world.add_app(App::new("heavy").cpu(8000).replicas(30));
-    let deferred = |world: &World| world.cluster().nodes.values().filter(|node| node.marks.fill_order > 0).count();
-    let mut most = 0;
-    world.within(minutes(5), |world| {
-        most = most.max(deferred(world));
-        world.elapsed() > seconds(1) && world.pending() == 0
-    });
-    world.within(minutes(1), |world| deferred(world) == 0);
-    (world.cost_per_hour().amount(), most)
-}
-
-#[test]
-fn soft_taints_keep_large_nodes_for_large_pods_and_are_then_lifted() {
-    let ((steered, deferred), (unsteered, none)) = (mixed_wave(true), mixed_wave(false));
-    let cheapest = 120.0 * 0.04 + 30.0 * 0.4;
-    assert!(deferred >= 30 && none == 0, "{deferred} and {none} nodes were deferred");
-    assert!(steered < 1.03 * cheapest && unsteered > 1.1 * cheapest, "{steered} and {unsteered}");
-}
-
 #[test]
 fn new_nodes_are_not_marked_as_unneeded_while_the_scheduler_fills_them() {
     let mut world = cluster([Group::new("a").boot(seconds(30))]);

@@ -47,8 +47,19 @@ fn a_changed_annotation_takes_effect_without_a_restart() {
 }
 
 #[test]
-fn a_purchase_holds_scale_down_for_a_while() {
-    let mut world = cluster([Group::new("a").nodes(1), Group::new("b").label("pool", "b")]);
+fn a_purchase_holds_only_its_own_group_by_default() {
+    let mut world = cluster(["a", "b"].map(|name| Group::new(name).label("pool", name).nodes(1)));
+    world.edit_node("b-1", |node| node.cordoned = true);
+    world.run(minutes(5));
+    world.add_app(App::new("web").cpu(3000).node_selector("pool", "b"));
+    world.run(minutes(6));
+    assert_eq!((world.target("a"), world.why_kept("b-1")), (0, "Cooldown"));
+}
+
+#[test]
+fn a_delay_after_a_purchase_that_is_set_holds_every_group() {
+    let groups = [Group::new("a").nodes(1), Group::new("b").label("pool", "b")];
+    let mut world = cluster_with(|flags| flags.scale_down.delay_after_add = Some(minutes(10)), groups);
     world.run(minutes(5));
     world.add_app(App::new("web").cpu(3000).node_selector("pool", "b"));
     world.throughout(minutes(10), |world| !world.is_draining("a-1"));

@@ -44,6 +44,7 @@ labels: {{- include "plimsoll.labels" . | nindent 2 }}
 {{- $flags := dict "cloud-provider" $values.cloudProvider "namespace" .Release.Namespace "address" ":8085"
   "dry-run" $values.dryRun "consolidation" $values.consolidation "surge" $values.surge
   "hpa" (include "plimsoll.hpa" .) "vpa" (include "plimsoll.vpa" .) "pod-deletion-cost" $values.podDeletionCost -}}
+{{- if eq (toString $values.attrition) "false" }}{{ $_ := set $flags "attrition" false }}{{ end -}}
 {{- if include "plimsoll.webhook" . -}}
   {{- $_ := set $flags "webhook-address" (printf ":%s" (include "plimsoll.webhookPort" .)) -}}
   {{- with ($values.webhook).namespaceSelector }}{{ $_ := set $flags "webhook-namespace-selector" . }}{{ end -}}

@@ -30,7 +30,7 @@
 {{- end }}
 {{- if $acts }}
 # Scaling nodes
-- {apiGroups: [""], resources: [nodes], verbs: [update]}
+- {apiGroups: [""], resources: [nodes, pods/status], verbs: [update]}
 - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
 - {apiGroups: [plimsoll.dev], resources: [nodegroups/status, podscalers/status], verbs: [patch]}
 {{- if has .Values.cloudProvider (list "fake" "kind") }}
@@ -55,7 +55,7 @@
 {{- if eq $hpa "own" }}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers/status], verbs: [patch]}
 {{- end }}
-{{- if or .Values.podDeletionCost .Values.podScalers }}
+{{- if or .Values.attrition .Values.podDeletionCost .Values.podScalers }}
 # Deletion costs
 - {apiGroups: [""], resources: [pods], verbs: [patch]}
 {{- end }}

@@ -13,7 +13,7 @@ pub const SCALE_UP: &[Flag] = &[
     flag!("scheduler-scoring", Value("STRATEGY"), "LeastAllocated", settings.general.scoring = scoring, "How your scheduler scores nodes. With MostAllocated, plans are tighter."),
     flag!("kubernetes-version", Value("VERSION"), "", settings.general.kubernetes = str::parse::<plimsoll_model::KubernetesVersion>, "Whose scheduler to model. Without it: the API server's or the snapshot's version, and 1.34 for other files."),
     flag!("cordon-new-nodes", Switch, "true", settings.scale_up.cordon_new_nodes = switch, "Cordon a booting node until its DaemonSets' pods are on it, so that other pods leave them their room."),
-    flag!("defer-new-nodes", Switch, "true", settings.scale_up.defers_nodes = switch, "In a large scale-up, taint some booting nodes PreferNoSchedule, so that they are left for large pods."),
+    flag!("defer-new-nodes", Switch, "true", settings.scale_up.defers_nodes = switch, "Keep the nodes of a scale-up cordoned until their pods are nominated to them, so that they are filled as planned."),
     flag!("headroom", Value("AMOUNT"), "", group setting, "Spare capacity to keep free in each group: `cpu=4,memory=8Gi` or `10%`."),
     flag!("max-nodes-per-scaleup", COUNT, "1000", |options, text| limit(text).map(|limit| options.settings.scale_up.max_nodes_at_once = limit.unwrap_or(u32::MAX)), "The most nodes asked for at once; 0 is no limit."),
     flag!("new-pod-scale-up-delay", DURATION, "0s", settings.scale_up.new_pod_delay = duration, "Younger pods buy no node."),
@@ -48,7 +48,9 @@ pub const SCALE_DOWN: &[Flag] = &[
     flag!("scale-down-gpu-utilization-threshold", NUMBER, "0.5", settings.groups.gpu_utilization_threshold = number, "The same for a node with GPUs, where only they count."),
     flag!("ignore-daemonsets-utilization", Switch, "false", settings.groups.ignore_daemonsets_utilization = switch, "Leave DaemonSet pods out of that share."),
     flag!("ignore-mirror-pods-utilization", Switch, "false", settings.scale_down.ignore_mirror_pods_utilization = switch, "Leave static pods out of that share."),
-    flag!("scale-down-delay-after-add", DURATION, "10m", settings.scale_down.delay_after_add = duration, "No node goes for this long after one was added."),
+    flag!("attrition", Switch, "true", settings.scale_down.attrition = switch, "Let the nodes that are least worth keeping empty as pods come and go, with soft taints and deletion costs."),
+    flag!("hold-room-for-growth", Switch, "true", settings.scale_down.holds_room_for_growth = switch, "While workloads keep growing, do not remove the room that their next few minutes need. Groups with consolidation hold none."),
+    flag!("scale-down-delay-after-add", DURATION, "", settings.scale_down.delay_after_add = duration, "No node goes for this long after one was added. Without it, only the group that has grown waits, for 10m."),
     flag!("scale-down-delay-after-delete", DURATION, "0s", settings.scale_down.delay_after_delete = duration, "No node goes for this long after one was removed."),
     flag!("scale-down-delay-after-failure", DURATION, "3m", settings.scale_down.delay_after_failure = duration, "No node goes for this long after a removal failed."),
     flag!("scale-down-delay-type-local", Switch, "false", settings.scale_down.delays_are_local = switch, "Those three delays apply only to the group concerned."),
@@ -63,6 +65,7 @@ pub const SCALE_DOWN: &[Flag] = &[
 #[rustfmt::skip]
 pub const CONSOLIDATION: &[Flag] = &[
     flag!("consolidation", Switch, "false", settings.groups.consolidation = switch, "Remove nodes at any utilisation, and replace nodes by cheaper ones."),
+    flag!("eviction-cost", DURATION, "8h", settings.scale_down.eviction_cost = duration, "An eviction is taken to cost as much as running an average pod for this long, and a move must repay that. Less saves more, and more is calmer."),
     flag!("consolidation-min-saving", NUMBER, "0.05", settings.scale_down.min_saving = fraction, "The least share of the replaced nodes' cost that a replacement must save."),
     flag!("disruption-budget", Value("N|PERCENT"), "", group setting, "Nodes of a group drained at once. With consolidation it is 10% unless set."),
     flag!("disruption-window", Value("WINDOW"), "", group setting, "When drains may begin, such as `Mon-Fri 22:00-06:00 Europe/Berlin`."),

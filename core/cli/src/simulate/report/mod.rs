@@ -9,10 +9,10 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plimsoll_model::Resources;
 
 use self::chart::{COLOURS, Trace, chart};
-use super::figures::{Figure, figures};
+use super::figures::{Figure, dollars, figures};
 use super::run::{Run, Sample};
 use super::scenario::Scenario;
-use crate::output::{Safe, counted};
+use crate::output::{Safe, costs, counted};
 
 const MOST_EVENTS: usize = 3000;
 
@@ -47,6 +47,8 @@ pub fn page(scenario: &Scenario, runs: &[Run<'_>]) -> String {
                     (nodes(scenario, runs))
                 }
                 @if scenario.has_pod_scaling() { (workloads::section(scenario, runs)) }
+                h2 { "Where the money went" }
+                @for (at, run) in runs.iter().enumerate() { (cost_split(run, at == 0)) }
                 h2 { "Decisions" }
                 @for (at, run) in runs.iter().enumerate() { (timeline(scenario, run, at == 0)) }
             }
@@ -125,6 +127,20 @@ fn nodes(scenario: &Scenario, runs: &[Run<'_>]) -> Markup {
     html! {
         @for run in runs {
             (chart(scenario, "Nodes by group", &Safe(&run.variant.name).to_string(), &traces(run), most.into()))
+        }
+    }
+}
+
+fn cost_split(run: &Run<'_>, is_open: bool) -> Markup {
+    let advice = costs::advice(&run.costs, dollars).unwrap_or_default();
+    html! {
+        details open[is_open] {
+            summary { b { (Safe(&run.variant.name)) } " " span.quiet { (Safe(advice)) } }
+            div.timeline { table { tbody {
+                @for [amount, share, what] in costs::rows(&run.costs, dollars).iter().filter(|_| run.totals.cost > 0.0) {
+                    tr { td { (amount) } td.quiet { (share) } td { (Safe(what)) } }
+                }
+            } } }
         }
     }
 }

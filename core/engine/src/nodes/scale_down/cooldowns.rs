@@ -1,12 +1,18 @@
 //! The pauses in scale-down that follow an addition, a deletion or a failure.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use plimsoll_inventory::bounded;
 use plimsoll_model::clock::{Moment, Now};
 use plimsoll_model::{Name, ScaleDownSettings, Setting};
 
 use crate::memory::{Record, SavedCooldowns};
+
+/// How long a group waits after it has grown, unless the flag is set.
+const DELAY_AFTER_ADD: Duration = Duration::from_mins(10);
+
+pub type End = (Moment, Setting);
 
 #[derive(Default)]
 pub struct Cooldowns {
@@ -59,16 +65,25 @@ impl Cooldowns {
 
     pub fn forget_ended(&mut self, settings: &ScaleDownSettings, now: Moment) {
         self.spared.retain(|_, since| now.since(*since) < settings.recheck_timeout);
-        self.groups
-            .retain(|_, latest| latest.request.is_some() || latest.end(settings).is_some_and(|(end, _)| now < end));
+        self.groups.retain(|_, latest| latest.request.is_some() || latest.ends(settings).any(|(end, _)| now < end));
     }
 
-    /// Returns when the last of the cooldowns that hold `group` ends, and its flag. `None` asks about any group.
-    pub fn end(&self, group: Option<&Name>, settings: &ScaleDownSettings) -> Option<(Moment, Setting)> {
-        match group.filter(|_| settings.delays_are_local) {
-            Some(group) => self.groups.get(group)?.end(settings),
-            None => self.groups.values().filter_map(|latest| latest.end(settings)).max(),
-        }
+    /// Returns when the last of the cooldowns of any group ends, and its flag.
+    pub fn last_end(&self, settings: &ScaleDownSettings) -> Option<End> {
+        self.groups.values().flat_map(|latest| latest.ends(settings)).max()
+    }
+
+    /// Returns the same of those that hold every group.
+    pub fn shared_end(&self, settings: &ScaleDownSettings) -> Option<End> {
+        let is_shared = |(_, flag): &End| {
+            !settings.delays_are_local && (*flag != Setting::DelayAfterAdd || settings.delay_after_add.is_some())
+        };
+        self.groups.values().flat_map(|latest| latest.ends(settings)).filter(is_shared).max()
+    }
+
+    /// Returns the same of those that the group has begun itself.
+    pub fn own_end(&self, group: &Name, settings: &ScaleDownSettings) -> Option<End> {
+        self.groups.get(group)?.ends(settings).max()
     }
 
     pub fn save(&self, record: &mut Record, now: Now) {
@@ -91,12 +106,12 @@ impl Cooldowns {
 }
 
 impl Latest {
-    fn end(&self, settings: &ScaleDownSettings) -> Option<(Moment, Setting)> {
+    fn ends(&self, settings: &ScaleDownSettings) -> impl Iterator<Item = End> + use<> {
         let delays = [
-            (self.add.max(self.request), settings.delay_after_add, Setting::DelayAfterAdd),
+            (self.add.max(self.request), settings.delay_after_add.unwrap_or(DELAY_AFTER_ADD), Setting::DelayAfterAdd),
             (self.delete, settings.delay_after_delete, Setting::DelayAfterDelete),
             (self.failure, settings.delay_after_failure, Setting::DelayAfterFailure),
         ];
-        delays.into_iter().filter_map(|(since, delay, flag)| Some((since? + delay, flag))).max()
+        delays.into_iter().filter_map(|(since, delay, flag)| Some((since? + delay, flag)))
     }
 }

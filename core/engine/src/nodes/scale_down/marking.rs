@@ -7,7 +7,6 @@ use plimsoll_model::{KeepReason, Marks, Name, Node, NodeState, Stage};
 
 use super::ScaleDown;
 use super::drain::Drain;
-use super::replacements::Replacements;
 use crate::nodes::StepContext;
 use crate::outbox::Outbox;
 
@@ -76,15 +75,17 @@ impl ScaleDown {
     }
 
     fn marks_for(&self, node: &Node, in_use: Marks, context: StepContext) -> Marks {
+        let soft_taint = context.settings.drain.max_soft_taints > 0;
+        // A node on its way out has every soft taint that others have, or the scheduler would prefer it to them.
+        let fill_order = if soft_taint { in_use.fill_order } else { 0 };
         if let Some(drain) = self.drains.get(&node.name).filter(|drain| drain.uid == node.uid) {
             drain.marks
         } else if let Some(since) = self.replacements.mark_of(&node.name) {
-            Replacements::marks(since, context.settings)
+            Marks { stage: Stage::Replacing(since), soft_taint, fill_order, ..Marks::default() }
         } else if let Some(timer) = self.idle.get(&node.name) {
-            let soft_taint = context.settings.drain.max_soft_taints > 0;
-            Marks { stage: Stage::Unneeded(timer.mark), soft_taint, ..Marks::default() }
+            Marks { stage: Stage::Unneeded(timer.mark), soft_taint, fill_order, ..Marks::default() }
         } else {
-            in_use
+            Marks { fill_order, ..in_use }
         }
     }
 }

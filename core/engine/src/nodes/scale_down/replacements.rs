@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use plimsoll_inventory::{Cloud, LaunchCause};
 use plimsoll_model::clock::Moment;
-use plimsoll_model::{AddReason, Marks, Name, Node, Settings, Stage, Time};
+use plimsoll_model::{AddReason, Name, Node, Stage, Time};
 use plimsoll_planner::{Move, Plan, Reservation};
 
 use crate::nodes::NodeMarkers;
@@ -33,10 +33,6 @@ struct UnlaunchedBatch {
 impl Replacements {
     pub fn mark_of(&self, node: &Name) -> Option<Time> {
         self.marks.get(node).copied()
-    }
-
-    pub fn marks(since: Time, settings: &Settings) -> Marks {
-        Marks { stage: Stage::Replacing(since), soft_taint: settings.drain.max_soft_taints > 0, ..Marks::default() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -120,8 +116,9 @@ impl Replacements {
             out.plan_timer.plan_soon(now);
             return Vec::new();
         }
-        let is_marked =
-            |node| self.mark_of(node).is_some_and(|at| markers.has_written(node, Self::marks(at, context.settings)));
+        let is_marked = |node| {
+            self.mark_of(node).is_some_and(|at| markers.has_written(node, |own| own.stage == Stage::Replacing(at)))
+        };
         let is_ready =
             batch.nodes.iter().all(is_marked) && batch.launches.keys().all(|group| cloud.may_grow(group, now, out));
         let Some(batch) = self.unlaunched.take_if(|_| is_ready) else { return Vec::new() };

@@ -23,7 +23,7 @@ const MINUTE: Duration = Duration::from_mins(1);
 struct Conditions<'a> {
     context: StepContext<'a>,
     cloud: &'a Cloud,
-    /// When the last cooldown of any group ends.
+    /// When the last cooldown that holds every group ends.
     cooldown: Option<(Moment, Setting)>,
 }
 
@@ -37,7 +37,7 @@ impl ScaleDown {
         out: &mut Outbox,
     ) -> Vec<(Name, KeepReason)> {
         let conditions =
-            Conditions { context, cloud, cooldown: self.cooldowns.end(None, &context.settings.scale_down) };
+            Conditions { context, cloud, cooldown: self.cooldowns.shared_end(&context.settings.scale_down) };
         let mut pacing = Pacing::new(context, &self.drains, &self.replacements);
         let moves = verdicts.plan.moves.iter().filter(|own| !own.remove.is_empty());
         let (mut replacements, mut removals): (Vec<_>, Vec<_>) = moves.partition(|own| own.is_replacement());
@@ -164,8 +164,7 @@ impl ScaleDown {
         if !out.has_come_or_plan(due, now) {
             return Err(KeepReason::Waiting(due.since(now)));
         }
-        let cooldown =
-            if settings.delays_are_local { self.cooldowns.end(Some(&group.name), settings) } else { cooldown };
+        let cooldown = cooldown.max(self.cooldowns.own_end(&group.name, settings));
         if let Some((end, flag)) = cooldown.filter(|(end, _)| !out.has_come_or_plan(*end, now)) {
             return Err(KeepReason::Cooldown { flag, left: end.since(now) });
         }

@@ -19,7 +19,7 @@ use crate::outbox::Outbox;
 /// How long the pods get to appear once no taint bars them.
 const PATIENCE: Duration = Duration::from_secs(15);
 /// A node's start may itself depend on a pod that the cordon keeps off.
-const LONGEST_CORDON: Duration = Duration::from_mins(3);
+pub const LONGEST_CORDON: Duration = Duration::from_mins(3);
 
 #[derive(Default)]
 pub struct DaemonCordons {

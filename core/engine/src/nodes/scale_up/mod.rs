@@ -2,10 +2,10 @@
 
 mod config_hash;
 mod daemon_cordons;
-mod fill_orders;
 mod purchase_backoffs;
 mod purchases;
 mod scheduler_refusals;
+mod steering;
 mod top_ups;
 
 use std::collections::BTreeMap;
@@ -14,7 +14,7 @@ use std::time::Duration;
 use config_hash::ConfigHash;
 use plimsoll_inventory::Cloud;
 use plimsoll_model::clock::Now;
-use plimsoll_model::{Marks, Name, Pod, Time};
+use plimsoll_model::{Name, Pod, Time};
 use plimsoll_planner::{Assignment, Plan};
 use purchases::PodsByNode;
 
@@ -28,7 +28,7 @@ const FILLING_TIME: Duration = Duration::from_mins(1);
 #[derive(Default)]
 pub struct ScaleUp {
     pub daemon_cordons: daemon_cordons::DaemonCordons,
-    pub fill_orders: fill_orders::FillOrders,
+    pub steering: steering::Steering,
     pub purchases: purchases::Purchases,
     purchase_backoffs: purchase_backoffs::PurchaseBackoffs,
     scheduler_refusals: scheduler_refusals::SchedulerRefusals,
@@ -37,13 +37,9 @@ pub struct ScaleUp {
 type ByWorkload = BTreeMap<String, Time>;
 
 impl ScaleUp {
-    /// Returns the marks that steer pods to and from a new node.
-    pub fn marks_of(&self, node: &Name) -> Marks {
-        Marks {
-            fill_order: self.fill_orders.level_of(node),
-            cordon: self.daemon_cordons.holds(node),
-            ..Marks::default()
-        }
+    /// Returns whether a new node must stay cordoned.
+    pub fn holds(&self, node: &Name) -> bool {
+        self.daemon_cordons.holds(node) || self.steering.holds(node)
     }
 
     /// Returns [`plimsoll_inventory::Inventory::futile`] and [`plimsoll_inventory::Inventory::refused`].

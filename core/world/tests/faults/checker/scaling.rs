@@ -218,8 +218,13 @@ impl Checker {
                 self.just_scaled = Some(target.key.clone());
                 self.check_count(state, target.workload(&state.cluster).unwrap(), *to, informed_until, findings);
             }
-            PodCall::SetDeletionCost { pod, .. } => {
+            PodCall::SetDeletionCost { pod, cost, .. } => {
                 count("deletion costs");
+                let before = state.cluster.pods[pod].policy.deletion_cost;
+                // Attrition sets the units of any pod's cost, and pod scaling the hundreds.
+                if state.setup.settings.scale_down.attrition && before.with_rank(0) == cost / 100 * 100 {
+                    return self.check_pause(pod, false, informed_until, findings);
+                }
                 let workload = workload_of(state, &state.cluster.pods[pod]);
                 let counts = |version: &Version| version.autoscaler.horizontal.is_some();
                 if !self.known(&workload, informed_until).any(counts) {

@@ -20,7 +20,7 @@ fn flags(random: &mut Random) -> Settings {
     settings.groups.unneeded_time = Duration::from_mins(random.pick(&[1, 3, 10, 10]));
     settings.groups.max_graceful_termination = random.pick(&[Some(45), Some(600), None, None]).map(Duration::from_secs);
     settings.groups.max_provision_time = Duration::from_mins(random.pick(&[8, 15]));
-    settings.scale_down.delay_after_add = Duration::from_mins(random.pick(&[0, 2, 10]));
+    settings.scale_down.delay_after_add = random.pick(&[Some(0), Some(2), None]).map(Duration::from_mins);
     settings.scale_down.delays_are_local = random.one_in(3);
     settings.scale_up.enforce_min_size = random.one_in(3);
     settings.scale_up.balance_similar_groups = random.one_in(4);

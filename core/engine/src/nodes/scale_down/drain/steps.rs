@@ -23,7 +23,7 @@ impl Drain {
         let (now, settings) = (around.context.now.at, around.context.settings);
         self.adopted_until.take_if(|until| cloud.was_read_since(&self.group, *until));
         if let Phase::Marking(since) = self.phase {
-            if markers.has_written(&self.node, self.marks) {
+            if markers.has_written(&self.node, |marks| marks == self.marks) {
                 self.lb_excluded.get_or_insert(now);
                 self.last_seen = now + settings.drain.delay_after_taint;
                 self.phase = Phase::Settling(self.last_seen);

@@ -1,10 +1,18 @@
 //! The one place that puts a price on nodes, moves and evictions.
 
-use plimsoll_model::{Pod, PodSpec, Price};
+mod floor;
+mod outlook;
+mod split;
 
-use crate::Move;
+pub use floor::{Floor, Load};
+pub use outlook::Outlook;
+use outlook::Prospect;
+use plimsoll_model::{Pod, PodSpec, Price};
+pub use split::{CostSplit, Share};
+
 use crate::ids::OfferingId;
 use crate::state::PlannedOffering;
+use crate::{Move, PlanInput};
 
 /// The shares of a price that are put down to CPU, with the rest for memory.
 const SPLITS: [f64; 7] = [0.0, 0.3, 0.5, 0.65, 0.8, 0.9, 1.0];
@@ -13,6 +21,8 @@ const BYTES_PER_MILLICORE: f64 = (4u64 << 30) as f64 / 1000.0;
 const LEAST_PRICE: f64 = 1e-6;
 /// Pods that have just been moved are moved again only for this many times the least saving.
 const REPEAT_MOVE_FACTOR: f64 = 5.0;
+/// A saving is counted on for at most this many hours.
+const LONGEST_SAVING: f64 = 7.0 * 24.0;
 
 pub struct CostModel {
     /// The price of each offering.
@@ -23,10 +33,14 @@ pub struct CostModel {
     rooms: Vec<[f64; 2]>,
     cheapest: Price,
     min_saving: f64,
+    /// It is empty without an [`Outlook`].
+    prospects: Vec<Prospect>,
+    /// `--eviction-cost`, in hours.
+    eviction_cost: f64,
 }
 
 impl CostModel {
-    pub fn new(offerings: &[PlannedOffering], min_saving: f64) -> Self {
+    pub fn new(offerings: &[PlannedOffering], input: &PlanInput) -> Self {
         let unit_prices = SPLITS.map(|split| {
             let weights = [split, (1.0 - split) / BYTES_PER_MILLICORE];
             let rates = offerings.iter().filter(|own| own.has_template()).map(|own| {
@@ -38,7 +52,36 @@ impl CostModel {
         });
         let prices: Vec<_> = offerings.iter().map(|own| own.offering.price).collect();
         let rooms = offerings.iter().map(|own| [own.room[0] as f64, own.room[1] as f64]).collect();
-        Self { cheapest: prices.iter().copied().min().unwrap_or_default(), prices, unit_prices, rooms, min_saving }
+        let (settings, known) = (&input.settings.scale_down, &input.history.outlook.prospects);
+        let prospect = |own: &PlannedOffering| known.get(&own.offering.name).copied().unwrap_or_default();
+        Self {
+            cheapest: prices.iter().copied().min().unwrap_or_default(),
+            prices,
+            unit_prices,
+            rooms,
+            min_saving: settings.min_saving,
+            prospects: offerings.iter().take_while(|_| !known.is_empty()).map(prospect).collect(),
+            eviction_cost: settings.eviction_cost.as_secs_f64() / 3600.0,
+        }
+    }
+
+    pub fn expects_growth(&self) -> bool {
+        !self.prospects.is_empty()
+    }
+
+    /// Returns what the room that a purchase leaves on a new node is worth by the hour.
+    pub fn worth_of_room(&self, offering: OfferingId, free: [f64; 3]) -> f64 {
+        self.prospects.get(offering.index()).map_or(0.0, |prospect| prospect.worth_of_room(free))
+    }
+
+    /// Returns the hourly saving that repays the evictions from a node. A saving lasts only until the pods would have
+    /// gone by themselves. Where nothing is known of other pods, the node's own are taken to be average.
+    pub fn of_evictions(&self, offering: OfferingId, weight: f64) -> f64 {
+        let (worth, turnover) = match self.prospects.get(offering.index()).filter(|own| own.turnover > 0.0) {
+            Some(prospect) => (weight * prospect.mean_pod, prospect.turnover),
+            None => (weight.min(1.0) * self.of_launch(offering).amount(), 0.0),
+        };
+        worth * self.eviction_cost * turnover.max(1.0 / LONGEST_SAVING)
     }
 
     pub fn of_launch(&self, offering: OfferingId) -> Price {
