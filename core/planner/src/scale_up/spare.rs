@@ -40,17 +40,19 @@ pub fn restore_headroom(state: &mut PlanState) {
 }
 
 /// Puts the spare pods where there is room, which then is not given to evicted pods or removed. Groups with
-/// consolidation hold none, and no move that has begun is stopped for them.
+/// consolidation or their own headroom hold none, and no move that has begun is stopped for them.
 pub fn hold_room_for_growth(state: &mut PlanState) {
     let has_begun = |node| matches!(state.planned(node).stage, Stage::Draining(_) | Stage::Replacing(_));
     if state.pod_sets.spare.is_empty() || state.nodes().any(has_begun) {
         return;
     }
-    let holds =
-        |node| state.planned(node).offering.is_none_or(|own| !state.offerings[own].group.settings.consolidation);
+    let settings_of = |node| Some(&state.offerings[state.planned(node).offering?].group.settings);
+    let holds = |node| settings_of(node).is_none_or(|own| !own.consolidation && own.headroom.is_none());
     let mut hosts = super::hosts(state, holds);
     hosts.sort_by_key(|node| state.planned(*node).stage != Stage::InUse);
     let (mut pods, assigned) = (state.pod_sets.spare.clone(), state.assignments.len());
+    // Predicted pods stand for the same growth.
+    pods.truncate(pods.len().saturating_sub(state.pod_sets.predicted.len()));
     state.sort_largest_first(&mut pods);
     FirstFit::new(hosts).assign(state, pods);
     state.assignments.truncate(assigned);
