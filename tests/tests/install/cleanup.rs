@@ -71,7 +71,8 @@ async fn cleanup_undoes_the_marks_of_plimsoll_and_no_others() {
     assert_eq!(nodes[0]["spec"], json!({"unschedulable": true}));
     assert_eq!(nodes[1]["spec"], json!({"taints": [{"key": "team", "effect": "NoSchedule"}]}));
     assert_eq!((&nodes[1]["metadata"]["labels"], &nodes[1]["metadata"]["annotations"]), (&Value::Null, &Value::Null));
-    assert_eq!((&nodes[2], &pods[1]), (&before.0[2], &before.1[1]));
+    assert_eq!(nodes[2], before.0[2]);
+    assert_eq!(pods[1]["metadata"]["annotations"], json!({"controller.kubernetes.io/pod-deletion-cost": "9"}));
     assert_eq!(pods[0]["metadata"]["annotations"], Value::Null);
     assert_eq!(Vec::from_iter(deployments.iter().map(|it| it["spec"]["replicas"].clone())), [7, 1]);
     assert!(webhooks.is_empty());

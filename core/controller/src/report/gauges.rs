@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use plimsoll_engine::{DryRunStatus, GroupStatus, Restraint, Status};
-use plimsoll_model::{Bounds, KeepReason, Pause};
+use plimsoll_model::{Bounds, KeepReason, Overspend, Pause};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
@@ -71,9 +71,12 @@ fn own(out: &mut Writer, status: &Status) -> fmt::Result {
         out.plain("plimsoll_cost_floor_per_hour", "The least that could hold the pods' requests.", costs.floor)?;
         let (name, help) = ("plimsoll_cost_above_floor_per_hour", "What the nodes cost beyond that, by cause.");
         let mut metric = out.0.encode_descriptor(name, help, None, MetricType::Gauge)?;
-        for share in &costs.above {
-            let labels = [("cause", share.cause.code()), ("reason", share.cause.reason().unwrap_or_default())];
-            metric.encode_family(&labels)?.encode_gauge(&share.amount)?;
+        // A series that came and went would distort an average over time.
+        let absent = Overspend::GENERAL.into_iter().filter(|cause| costs.above.iter().all(|own| own.cause != *cause));
+        let shares = costs.above.iter().map(|share| (share.cause.clone(), share.amount));
+        for (cause, amount) in shares.chain(absent.map(|cause| (cause, 0.0))) {
+            let labels = [("cause", cause.code()), ("reason", cause.reason().unwrap_or_default())];
+            metric.encode_family(&labels)?.encode_gauge(&amount)?;
         }
     }
     out.plain(

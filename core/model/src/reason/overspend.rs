@@ -21,6 +21,10 @@ pub enum Overspend {
 }
 
 impl Overspend {
+    /// The causes that name no node.
+    pub const GENERAL: [Self; 6] =
+        [Self::Booting, Self::Unneeded, Self::Gaps, Self::Scattered, Self::WrongShape, Self::Spare];
+
     pub fn code(&self) -> &'static str {
         self.into()
     }
