@@ -17,11 +17,14 @@ const GRACE_MINUTES: usize = 10;
 /// Packing is solved for the dearest minute of this many.
 const MINUTES_PER_PACKING: usize = 5;
 
+/// At this time, the Deployment of this name gets so many replicas.
+pub type Step = (Duration, String, u32);
+
 pub struct Days {
     cluster: Cluster,
     duration: Duration,
-    /// Each step sets the replicas of a Deployment. They are in order of time.
-    steps: Vec<(Duration, String, u32)>,
+    /// They are in order of time.
+    pub steps: Vec<Step>,
 }
 
 impl Days {

@@ -5,6 +5,7 @@ mod days;
 mod generated;
 #[cfg(test)]
 mod goldens;
+mod hour;
 mod measure;
 mod stress;
 mod workload;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use days::Days;
+use hour::Hour;
 use measure::{Bill, Planned};
 use plimsoll_model::Scoring;
 use workload::Workload;
@@ -36,6 +38,7 @@ struct Arguments {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Table {
     Days,
+    Hour,
     Cost,
     Consolidation,
     Speed,
@@ -46,6 +49,7 @@ impl Table {
     fn workloads(self) -> Vec<&'static str> {
         match self {
             Self::Days => vec!["shop", "training", "platform", "small", "batch", "web"],
+            Self::Hour => vec!["small"],
             Self::Cost => vec!["launch", "cpu-trace", "gpu-trace", "services"],
             Self::Consolidation => vec!["sparse", "misfit"],
             Self::Speed => {
@@ -66,6 +70,7 @@ impl Table {
                 "consolidation",
                 "consolidation, MostAllocated",
             ],
+            Self::Hour => &["$ per hour, sped up", "in-memory world", "kube-scheduler"],
             Self::Cost => &["$ per hour", "lower bound", "plan", "in-memory world", "kube-scheduler"],
             Self::Consolidation => {
                 &["$ per hour", "start", "lower bound", "plan --settle", "in-memory world", "kube-scheduler"]
@@ -89,6 +94,11 @@ impl Table {
                 [false, true].map(|on| [Scoring::LeastAllocated, Scoring::MostAllocated].map(|own| bill(on, own)));
             let floors = [format!("{floor:.0}"), format!("{tighter:.0} ({:.3}×)", tighter / floor)];
             return Ok([floors.as_slice(), bills.as_flattened()].concat());
+        } else if self == Self::Hour {
+            let Some(binary) = real else { return Ok(vec!["left out: it needs --real".into()]) };
+            let hour = Hour::of(workload)?;
+            let (world, real) = (hour.in_the_world(binary)?, hour.under_kube_scheduler(binary)?);
+            return Ok(vec![format!("{world:.3}"), format!("{real:.3} ({:+.1}%)", (real / world - 1.0) * 100.0)]);
         } else if self == Self::Running {
             let (unneeded, millis) = measure::running_round(cluster);
             let counts = [cluster.nodes.len(), cluster.pods.len(), unneeded as usize].map(|count| count.to_string());
