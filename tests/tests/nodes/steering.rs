@@ -8,7 +8,7 @@ use crate::cluster::*;
 const MARK: &str = "plimsoll.dev/nominated-node";
 
 /// Adds pods that fill eight nodes to the brim. Left to itself, the scheduler spreads the small ones over them all.
-async fn add_wave(plane: &ControlPlane, wave: u32) {
+async fn add_wave(plane: &ControlPlane, wave: usize) {
     for (name, replicas, cpu) in [("small", 16, "1"), ("large", 4, "4")] {
         plane.create(DEPLOYMENTS, &deployment(&format!("{name}-{wave}"), replicas, cpu)).await;
     }
@@ -30,11 +30,21 @@ async fn pods_land_as_planned_and_a_crash_leaves_no_node_closed() {
     let pods = running(&plane, 20).await;
     let landed = pods.iter().filter(|pod| pod["metadata"]["annotations"][MARK] == host_of(pod)).count();
     assert!(landed >= 18 && plane.nodes().await.len() <= 9, "{landed} pods are on their own nodes");
+    assert!(!plimsoll.logs().contains("AutoscalerWarning"), "{}", plimsoll.logs());
 
-    add_wave(&plane, 2).await;
-    wait_until("new nodes are held", async || closed(&plane).await > 0).await;
-    plimsoll.kill();
-    let _plimsoll = run(&plane, &flags);
-    running(&plane, 40).await;
-    wait_until("every node is open", async || closed(&plane).await == 0).await;
+    // The first crash comes while nodes boot, and the second once their pods are being nominated.
+    for (wave, is_booting) in [(2, true), (3, false)] {
+        let nominated = async || {
+            let pods = plane.pods().await;
+            pods.iter().filter(|pod| pod["metadata"]["annotations"][MARK].is_string()).count()
+        };
+        let before = nominated().await;
+        add_wave(&plane, wave).await;
+        wait_until("new nodes are held", async || closed(&plane).await > 0).await;
+        wait_until("a pod is nominated", async || is_booting || nominated().await > before).await;
+        plimsoll.kill();
+        plimsoll = run(&plane, &flags);
+        running(&plane, 20 * wave).await;
+        wait_until("every node is open", async || closed(&plane).await == 0).await;
+    }
 }

@@ -22,7 +22,7 @@ pub(super) const POD: Vocabulary = Vocabulary {
         DAEMON_POD,
         EVICT_DAEMON,
     ],
-    written: &[OUR_DELETION_COST, keys::SIZED_BY],
+    written: &[OUR_DELETION_COST, OUR_NOMINATION, keys::SIZED_BY],
 };
 pub(super) const NODE: Vocabulary = Vocabulary {
     settings: &[NO_SCALE_DOWN, SCALE_DOWN_DISABLED, DO_NOT_DISRUPT],

@@ -29,7 +29,8 @@ const PODS_PER_LOSS: usize = 10;
 /// After this long the watch is expected to show a nomination.
 const ECHO_TIME: Duration = Duration::from_secs(3);
 const MOST_ATTEMPTS: u32 = 4;
-/// Steering is judged after this many pods, and rests if fewer than a quarter have landed on their nodes.
+/// Steering is judged from this many pods on, and rests if fewer than a quarter have landed on their nodes. A purchase
+/// is judged as a whole, because its last pods to be bound are those whose nominations failed.
 const SAMPLE: u32 = 40;
 const REST: Duration = Duration::from_hours(1);
 
@@ -71,6 +72,9 @@ impl Steering {
     pub fn follow(&mut self, plan: &Plan, daemons: &DaemonCordons, context: StepContext, out: &mut Outbox) {
         let now = context.now.at;
         self.pods.retain(|key, _| context.cluster.pods.get(key).is_some_and(|pod| pod.node().is_none()));
+        if self.nodes.is_empty() && self.bound >= SAMPLE {
+            (self.landed, self.bound) = (0, 0);
+        }
         if !context.settings.scale_up.defers_nodes || context.inventory.pause == Pause::All || now < self.rests_until {
             return self.nodes.clear();
         }
@@ -173,14 +177,12 @@ impl Steering {
             }
             _ => {}
         }
-        if self.bound == SAMPLE {
-            let landed = std::mem::take(&mut self.landed);
-            self.bound = 0;
-            if landed < SAMPLE / 4 {
-                let cause =
-                    format!("only {landed} of the last {SAMPLE} pods went to the nodes that they were nominated to");
-                self.rest(&pod.key, &cause, now, out);
-            }
+        if let (landed, bound @ SAMPLE..) = (self.landed, self.bound)
+            && landed < bound / 4
+        {
+            (self.landed, self.bound) = (0, 0);
+            let cause = format!("only {landed} of {bound} pods went to the nodes that they were nominated to");
+            self.rest(&pod.key, &cause, now, out);
         }
     }
 
