@@ -11,8 +11,12 @@ use plimsoll_inventory::Inventory;
 use plimsoll_model::{Cluster, Pod, Resources, Settings, Time, keys};
 use plimsoll_planner::{PlanInput, room_on_new_node};
 
-const MOST_ROUNDS: usize = 200;
-const SEARCH_STEPS: usize = 200_000;
+/// Less of it can only lower the bound.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    pub rounds: usize,
+    pub search_steps: usize,
+}
 
 /// CPU, memory, GPUs and pods.
 type Size = [f64; 4];
@@ -37,7 +41,7 @@ struct Shape {
 
 pub fn lower_bound(cluster: &Cluster) -> Result<f64> {
     let demand = Demand::of(cluster, cluster.pods.values().filter(|pod| !pod.is_node_local()));
-    demand.with_counts(std::iter::repeat(1.0)).packing_bound()
+    demand.with_counts(std::iter::repeat(1.0)).packing_bound(Effort { rounds: 200, search_steps: 200_000 })
 }
 
 /// Pods as sizes and counts, with the nodes that could hold them.
@@ -101,18 +105,18 @@ impl Demand {
         if self.items.is_empty() { Ok(0.0) } else { volume_bound(&self.items, &self.shapes) }
     }
 
-    pub fn packing_bound(&self) -> Result<f64> {
+    pub fn packing_bound(&self, effort: Effort) -> Result<f64> {
         let (Self { items, shapes, .. }, mut best) = (self, self.volume_bound()?);
         let mut fillings: Vec<(f64, Vec<(usize, f64)>)> = Vec::new();
         for shape in shapes {
             let alone = |item: &usize| (shape.price, vec![(*item, fitting(&items[*item], &shape.room))]);
             fillings.extend(shape.items.iter().map(alone));
         }
-        for _ in (0..MOST_ROUNDS).take_while(|_| !items.is_empty()) {
+        for _ in (0..effort.rounds).take_while(|_| !items.is_empty()) {
             let (relaxed, duals) = solve(items, &fillings)?;
             let (before, mut excess) = (fillings.len(), 1.0f64);
             for shape in shapes {
-                let search = Search::run(items, shape, &duals);
+                let search = Search::run(items, shape, &duals, effort.search_steps);
                 excess = excess.max(search.ceiling / shape.price);
                 fillings.extend((search.best.0 > shape.price * 1.0001).then_some((shape.price, search.best.1)));
             }
@@ -177,7 +181,7 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn run(items: &'a [Item], shape: &Shape, duals: &'a [f64]) -> Self {
+    fn run(items: &'a [Item], shape: &Shape, duals: &'a [f64], steps: usize) -> Self {
         let order: Vec<_> = shape.items.iter().copied().filter(|item| duals[*item] > 1e-9).collect();
         let tenths = (0..=10).flat_map(|cpu| (0..=10 - cpu).map(move |memory| [cpu, memory, 10 - cpu - memory, 0]));
         let weights =
@@ -187,8 +191,7 @@ impl<'a> Search<'a> {
             order.iter().map(|item| density(weights, *item)).fold(0.0, f64::max) * dot(weights, &shape.room)
         };
         let weights = weights.min_by(|a, b| root(a).total_cmp(&root(b))).unwrap_or_default();
-        let mut search =
-            Self { items, duals, weights, order, steps: SEARCH_STEPS, best: (0.0, Vec::new()), ceiling: 0.0 };
+        let mut search = Self { items, duals, weights, order, steps, best: (0.0, Vec::new()), ceiling: 0.0 };
         search.order.sort_by(|a, b| density(&weights, *b).total_cmp(&density(&weights, *a)));
         search.branch(0, shape.room, 0.0, &mut Vec::new());
         search

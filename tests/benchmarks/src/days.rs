@@ -8,7 +8,7 @@ use plimsoll_model::{Cluster, Kind, ObjectKey, Scoring, Settings, parse_duration
 use plimsoll_world::{Totals, World};
 use serde_json::Value;
 
-use crate::bound::Demand;
+use crate::bound::{Demand, Effort};
 use crate::workload::Workload;
 
 const BOOT: Duration = Duration::from_secs(90);
@@ -16,6 +16,7 @@ const MINUTE: Duration = Duration::from_mins(1);
 const GRACE_MINUTES: usize = 10;
 /// Packing is solved for the dearest minute of this many.
 const MINUTES_PER_PACKING: usize = 5;
+const EFFORT: Effort = Effort { rounds: 25, search_steps: 2_000 };
 
 /// At this time, the Deployment of this name gets so many replicas.
 pub type Step = (Duration, String, u32);
@@ -82,7 +83,7 @@ impl Days {
         for (minutes, packed) in minutes.chunks(MINUTES_PER_PACKING).zip(packed.chunks_mut(MINUTES_PER_PACKING)) {
             let dearest = minutes.iter().zip(packed).rev().max_by(|a, b| a.0.0.total_cmp(&b.0.0));
             if let Some(((_, demand), bound)) = dearest {
-                *bound = demand.packing_bound()?;
+                *bound = demand.packing_bound(EFFORT)?;
             }
         }
         let lately =
