@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use plimsoll_model::{CloudError, Condition, HealthSettings, KeepReason, NodeState};
+use itertools::Itertools;
+use plimsoll_model::{CloudError, Condition, HealthSettings, KeepReason, NodeState, Time};
 
 use super::StepContext;
 
-/// A node in no group that has been down for longer is abandoned, and no sign of an outage.
+/// A node that has been down for longer is no sign of an outage that will pass.
 const LONGEST_OUTAGE: Duration = Duration::from_hours(1);
 
 /// Why no node is removed at present.
@@ -32,21 +33,26 @@ pub fn are_too_many_unready(unready: u32, total: u32, health: &HealthSettings) -
 
 /// Many nodes failing at once points at the network or the control plane, and their pods may be running well.
 pub fn mass_failure(StepContext { cluster, inventory, settings, now, .. }: StepContext) -> Option<Doubt> {
-    let (mut unready, mut total) = (0, 0);
+    let is_long_ago = |at: &Time| now.wall.since(*at) > LONGEST_OUTAGE;
+    let (mut unready, mut others, mut failures) = (0, Vec::new(), Vec::new());
     for (name, status) in inventory.nodes.iter().filter(|(_, status)| status.state != NodeState::Gone) {
-        if status.state == NodeState::Unready {
-            let Some(node) = cluster.nodes.get(name) else { continue };
-            let is_abandoned =
-                status.group.is_none() && node.condition_since.is_some_and(|at| now.wall.since(at) > LONGEST_OUTAGE);
+        if status.state != NodeState::Unready {
+            others.push(name);
+        } else if let Some(node) = cluster.nodes.get(name) {
+            let is_abandoned = status.group.is_none() && node.condition_since.as_ref().is_some_and(is_long_ago);
             // New nodes that fail to start must not stop their own removal. Their kubelets report, and they run nothing.
             let has_never_worked =
                 node.condition != Condition::Lost && cluster.pods.on_node(name).all(|pod| pod.is_node_local());
-            if is_abandoned || has_never_worked {
-                continue;
+            if !is_abandoned && !has_never_worked {
+                unready += 1;
+                failures.extend(node.condition_since.filter(|at| !is_long_ago(at)));
             }
-            unready += 1;
         }
-        total += 1;
     }
+    // The nodes that are bought for the lost ones' pods would otherwise make the outage look smaller, and end the doubt.
+    if let Some(began) = failures.into_iter().sorted().nth(settings.health.ok_unready_count as usize) {
+        others.retain(|name| cluster.nodes.get(*name).is_some_and(|node| node.created <= Some(began)));
+    }
+    let total = unready + others.len() as u32;
     are_too_many_unready(unready, total, &settings.health).then_some(Doubt::ManyUnready { unready, total })
 }

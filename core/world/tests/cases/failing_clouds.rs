@@ -178,6 +178,19 @@ fn nothing_is_removed_while_many_nodes_are_unready() {
 }
 
 #[test]
+fn nodes_that_are_bought_during_an_outage_end_the_doubt_only_after_an_hour() {
+    let mut world = cluster([Group::new("a").nodes(6)]);
+    let nodes = ["a-1", "a-2", "a-3", "a-4", "a-5", "a-6"];
+    world.add_app(App::new("web").cpu(3000).on(nodes));
+    world.run(minutes(1));
+    nodes[..4].iter().for_each(|node| world.silence_node(node));
+    world.throughout(hours(1), |world| nodes.iter().all(|node| world.node(node).is_some() && !world.is_draining(node)));
+    assert_eq!((world.ready("web"), world.target("a")), (6, 10));
+    assert_eq!(world.status().unsure.as_deref(), Some("4 of 6 nodes are not ready"));
+    world.within(hours(2), |world| world.target("a") == 6);
+}
+
+#[test]
 fn nothing_is_removed_while_the_watches_are_stale_and_a_long_gap_restarts_the_clock() {
     let mut world = pair_with(|_| {});
     world.run(minutes(9));
