@@ -35,7 +35,7 @@ pub fn write(out: &mut Out, title: &str, costs: &CostSplit, money: impl Fn(f64) 
     if costs.total() > 0.0 {
         writeln!(out)?;
         out.heading(Safe(title))?;
-        out.table(["COST", "SHARE", "FOR"], rows(costs, &money).into_iter())?;
+        out.table(["COST", "SHARE", "FOR"], rows(costs, &money))?;
         advice(costs, money).iter().try_for_each(|line| writeln!(out, "  {}", Safe(line)))?;
     }
     Ok(())
