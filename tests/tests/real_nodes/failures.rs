@@ -54,14 +54,12 @@ pub async fn cutting_off_most_nodes_removes_none() {
     };
     nodes.iter().for_each(|node| firewall(node, "--insert"));
     wait_until("they are all lost", async || count_ready().await == 0).await;
-    // With these, the lost nodes are under 45% of all.
-    cluster.ready_pods("app", 4, |pod| !nodes.iter().any(|own| own == node_of(pod))).await;
-    holds_for(Duration::from_secs(45), "no node is drained", async || !cluster.nodes().await.iter().any(is_draining))
+    holds_for(Duration::from_secs(90), "no node is drained", async || !cluster.nodes().await.iter().any(is_draining))
         .await;
 
     nodes.iter().for_each(|node| firewall(node, "--delete"));
-    // They come back empty and one by one, so the first may be gone before the last is Ready.
+    // They come back one by one, and may be empty by then, so the first may be gone before the last is Ready.
     wait_until("one is back", async || count_ready().await > 0).await;
-    wait_until("removals go on", async || cluster.containers("apps").len() < 8).await;
+    wait_until("no node is lost", async || cluster.nodes().await.iter().all(is_ready)).await;
     cluster.ready_pods("app", 4, |_| true).await;
 }

@@ -10,6 +10,8 @@ use crate::state::PlanState;
 
 /// A node is bought for this many hours.
 const HORIZON: f64 = 8.0;
+/// Room that is not bought now is bought later, and a purchase costs about this many times the floor.
+const LATER_MARKUP: f64 = 1.1;
 
 /// It is empty unless workloads have been growing and shrinking for a while.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,6 +83,6 @@ impl Prospect {
         }
         let hours = free.iter().zip(self.arrivals).filter(|(_, rate)| *rate > 0.0).map(|(free, rate)| free / rate);
         let hours = (hours.fold(f64::MAX, f64::min) - self.gap / self.arriving_worth).clamp(0.0, HORIZON);
-        self.arriving_worth * hours * (1.0 - hours / (2.0 * HORIZON))
+        LATER_MARKUP * self.arriving_worth * hours * (1.0 - hours / (2.0 * HORIZON))
     }
 }

@@ -22,7 +22,7 @@ const BURSTS_IGNORED: usize = 2;
 /// Room is held for this many of a period's steepest rises, because nothing is bought until it is used up.
 const RISES_HELD: u32 = 2;
 /// GPUs are dear, so theirs is held only for the rise that one step in this many reaches.
-const STEPS_PER_GPU_SHORTAGE: usize = 10;
+const STEPS_PER_GPU_SHORTAGE: usize = 6;
 const STEPS_PER_PERIOD: usize = (PERIOD.as_secs() / STEP.as_secs()) as usize;
 const STEPS: usize = PERIODS * STEPS_PER_PERIOD;
 const MOST_KINDS: usize = 2000;
