@@ -181,6 +181,14 @@ impl<'a> Snapshot<'a> {
         }
     }
 
+    /// Takes as much room on the node as the pod needs, or with a sign of -1 gives it back. No pod moves.
+    pub fn reserve_for(&mut self, pod: PodId, node: NodeId, sign: i64) {
+        for &(dimension, amount) in self.demand(self.class_of(pod)) {
+            *self.state.free_mut(self.catalog, node, dimension) -= sign * amount;
+            self.journal.push(Undo::Reserve { node, dimension, amount: sign * amount });
+        }
+    }
+
     /// Returns `None` if no pod asks for the resource.
     pub fn dimension_of(&self, resource: &str) -> Option<DimensionId> {
         let is_it = |dimension: &Dimension| matches!(dimension, Dimension::Resource(name) if name == resource);

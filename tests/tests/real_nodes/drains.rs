@@ -51,8 +51,8 @@ async fn request_until(stop: Arc<AtomicBool>, url: String) -> Vec<reqwest::Resul
 pub async fn no_request_fails_while_services_move_to_a_cheaper_node() {
     let cluster = Cluster::up(&[]).await;
     cluster.add_group("dear", "apps", "1500m", "0.12").await;
-    // It has room for the surges too, whose needless successors take 11 s to end.
-    cluster.add_group("cheap", "apps", "900m", "0.05").await;
+    // The drain must wait for the room of a surge's needless successor, which takes 11 s to end.
+    cluster.add_group("cheap", "apps", "500m", "0.05").await;
     cluster.create(DEPLOYMENTS, &deployment("ballast", "apps", 1, "1", IDLE)).await;
     let dear = node_of(&cluster.ready_pods("ballast", 1, |_| true).await[0]).to_owned();
 

@@ -32,6 +32,7 @@ pub struct CachedNode {
     /// The expendable pods, each with the time until which an annotation protects it.
     pub expendable: Vec<(PodId, Option<Time>)>,
     pub has_non_preempting_pod: bool,
+    pub has_terminating_pod: bool,
     pub is_virtual: bool,
 }
 
@@ -93,6 +94,7 @@ impl CachedNode {
         Self {
             source: Box::new(source),
             residents: residents.len(),
+            has_terminating_pod: residents.iter().any(|pod| pod.deleting.is_some()),
             id: scheduler.add_node(spec, residents),
             requested,
             displaced,

@@ -213,7 +213,7 @@ fn assign_all_at_once(state: &mut PlanState, moves: &[NodeMove]) -> Vec<PodId> {
     let as_made = std::mem::replace(&mut state.assignments, order_free);
     order_dependent.iter().for_each(|(pod, node)| state.snapshot.evict(*pod, *node));
     moves.iter().flat_map(|made| &made.nodes).for_each(|node| state.snapshot.set_presence(*node, Presence::Absent));
-    let clashing = state.replay(order_dependent);
+    let clashing = state.with_room_of_terminating_pods(|state| state.replay(order_dependent));
     if !clashing.is_empty() {
         state.assignments = as_made;
     }

@@ -151,7 +151,7 @@ impl<'t, 'a> ScaleDownSearch<'t, 'a> {
         set: &[&Candidate<'a>],
         reserved: &FxHashMap<&ObjectKey, NodeId>,
     ) -> Result<(), KeepReason> {
-        let start = self.state.checkpoint();
+        let (start, mut awaits_room) = (self.state.checkpoint(), false);
         let outcome = self.vacate(set).and_then(|pods| {
             let state = &mut *self.state;
             let is_coming =
@@ -166,11 +166,17 @@ impl<'t, 'a> ScaleDownSearch<'t, 'a> {
             let mut left = FirstFit::new(nodes.clone()).assign(state, state.unassigned(&pods, vacated.assignments));
             if !left.is_empty() && has_reservations {
                 state.roll_back(vacated);
-                left = FirstFit::new(nodes).assign(state, pods);
+                left = FirstFit::new(nodes.clone()).assign(state, pods);
+            }
+            if !left.is_empty() {
+                awaits_room = true;
+                left = state.with_room_of_terminating_pods(|state| FirstFit::new(nodes).assign(state, left));
             }
             left.first().map_or(Ok(()), |pod| Err(self.no_room(*pod)))
         });
-        outcome.and_then(|()| self.commit(set, start)).inspect_err(|_| self.state.roll_back(start))
+        outcome.and_then(|()| self.commit(set, start)).inspect_err(|_| self.state.roll_back(start))?;
+        self.moves.last_mut().into_iter().for_each(|made| made.awaits_nodes |= awaits_room);
+        Ok(())
     }
 
     /// Takes the nodes out of use, and returns the pods that need other nodes.

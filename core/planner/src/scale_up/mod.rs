@@ -55,7 +55,12 @@ fn serve(state: &mut PlanState, demand: &Demand, pods: &[PodId], keeps_reservati
     }
     let mut start = state.checkpoint();
     let (mut hosts, mut left) = assign(state, pods, keeps_reservations);
-    let recalled = nodes_to_recall(state, left.iter().copied().filter(|pod| demand.may_buy(*pod)).collect());
+    let mut recalled = nodes_to_recall(state, demand, &left);
+    if !recalled.is_empty() {
+        state.roll_back(start);
+        (hosts, left) = state.with_room_of_terminating_pods(|state| assign(state, pods, keeps_reservations));
+        recalled = nodes_to_recall(state, demand, &left);
+    }
     if !recalled.is_empty() {
         state.roll_back(start);
         recalled.into_iter().for_each(|node| state.snapshot.set_presence(node, Presence::Open));
@@ -109,7 +114,8 @@ pub fn hosts(state: &PlanState, is_wanted: impl Fn(NodeId) -> bool) -> Vec<NodeI
 }
 
 /// Returns the draining nodes that the pods could use. Putting one back is quicker and cheaper than buying one.
-fn nodes_to_recall(state: &mut PlanState, mut pods: Vec<PodId>) -> Vec<NodeId> {
+fn nodes_to_recall(state: &mut PlanState, demand: &Demand, pods: &[PodId]) -> Vec<NodeId> {
+    let mut pods: Vec<_> = pods.iter().copied().filter(|pod| demand.may_buy(*pod)).collect();
     let (start, mut recalled) = (state.checkpoint(), Vec::new());
     for node in state.nodes() {
         let Origin::Existing(object, NodeState::Draining) = state.planned(node).origin else { continue };

@@ -3,10 +3,10 @@
 mod first_fit;
 mod limits;
 mod new_node;
-
 mod offering;
 mod pod_sets;
 mod replay;
+mod terminating;
 
 pub use first_fit::FirstFit;
 use indexmap::IndexSet;

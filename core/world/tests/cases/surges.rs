@@ -148,3 +148,34 @@ fn a_drain_goes_on_without_a_stand_in_that_could_not_be_placed_beside_the_old_po
         assert_eq!(world.noticed(|notice| matches!(notice, Notice::PutBack { .. })), 0, "{web:?}");
     }
 }
+
+#[test]
+fn a_drain_waits_for_the_room_that_needless_successors_are_about_to_free() {
+    for (room, singles) in [(500, 1), (600, 1), (700, 2)] {
+        let groups = [Group::new("dear").cpu(1500).price(0.12).nodes(1), Group::new("cheap").cpu(room).price(0.05)];
+        let mut world = cluster_with(|flags| flags.groups.consolidation = true, groups);
+        let app = |name: &str| App::new(name).cpu(100).starts_in(seconds(3)).stops_in(seconds(25));
+        (0..singles).for_each(|at| world.add_app(app(&format!("single-{at}")).on(["dear-1"])));
+        world.add_app(app("triple").max_unavailable(Share::Count(1)).on(["dear-1"; 3]));
+        world.throughout(hours(2), |world| world.ready("single-0") >= 1 && world.ready("triple") >= 2);
+        assert_eq!((world.target("dear"), world.target("cheap"), world.launched("cheap")), (0, 1, 1), "{room}");
+        assert_eq!((world.drains(), world.totals().evictions), (1, 3 + singles), "{room}");
+    }
+}
+
+#[test]
+fn a_drain_does_not_wait_for_a_pod_with_a_long_grace_period() {
+    for (grace, drains) in [(seconds(50), 1), (minutes(20), 2)] {
+        let mut world = pair_with(|_| {});
+        let slow = App::new("slow").cpu(1000).stops_in(grace).policy(|policy| policy.grace_period = grace);
+        world.add_app(slow.on(["a-2"]));
+        let web = App::new("web").cpu(500).starts_in(seconds(30)).max_unavailable(Share::Count(1));
+        world.add_app(web.on(["a-1"; 2]));
+        world.within(minutes(11), |world| world.totals().evictions == 1);
+        world.scale("slow", 0);
+        world.add_app(App::new("late").cpu(1000).replicas(1));
+        world.run(hours(1));
+        assert_eq!((world.ready("late"), world.ready("web"), world.launched("a")), (1, 2, 0));
+        assert_eq!((world.drains(), world.target("a")), (drains, 1), "{grace:?}");
+    }
+}
