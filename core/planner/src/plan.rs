@@ -31,7 +31,7 @@ pub struct Move {
     pub launch: Vec<Launch>,
     pub assign: Vec<Assignment>,
     pub remove: Vec<Removal>,
-    /// Some of the evicted pods are assigned to nodes that are not ready, or to room that is not free, so drains wait.
+    /// The move counts on nodes that are not ready, or on room that is not yet free, so its drains wait.
     pub awaits_nodes: bool,
     /// The search for replacements found it, so a shorter search may not, even if it turned out to need no new node.
     pub is_repacked: bool,

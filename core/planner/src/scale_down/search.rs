@@ -151,7 +151,8 @@ impl<'t, 'a> ScaleDownSearch<'t, 'a> {
         set: &[&Candidate<'a>],
         reserved: &FxHashMap<&ObjectKey, NodeId>,
     ) -> Result<(), KeepReason> {
-        let (start, mut awaits_room) = (self.state.checkpoint(), false);
+        let start = self.state.checkpoint();
+        let mut awaits_room = set.iter().any(|candidate| self.state.standby.contains(&candidate.id));
         let outcome = self.vacate(set).and_then(|pods| {
             let state = &mut *self.state;
             let is_coming =

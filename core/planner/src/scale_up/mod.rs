@@ -59,6 +59,7 @@ fn serve(state: &mut PlanState, demand: &Demand, pods: &[PodId], keeps_reservati
     if !recalled.is_empty() {
         state.roll_back(start);
         (hosts, left) = state.with_room_of_terminating_pods(|state| assign(state, pods, keeps_reservations));
+        state.standby.append(&mut recalled);
         recalled = nodes_to_recall(state, demand, &left);
     }
     if !recalled.is_empty() {

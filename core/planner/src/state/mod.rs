@@ -36,6 +36,8 @@ pub struct PlanState<'a> {
     pub assignments: Vec<(PodId, NodeId)>,
     pub pod_sets: PodSets,
     pub limits: Limits,
+    /// The draining nodes that pending pods would need if terminating pods did not free their room. Their drains wait.
+    pub standby: Vec<NodeId>,
     /// Where the nodes that this plan buys begin.
     first_new: usize,
 }
@@ -89,6 +91,7 @@ impl<'a> PlanState<'a> {
             assignments: Vec::new(),
             pod_sets,
             limits,
+            standby: Vec::new(),
             first_new: 0,
         };
         state.set_up();

@@ -164,14 +164,14 @@ fn a_drain_waits_for_the_room_that_needless_successors_are_about_to_free() {
 }
 
 #[test]
-fn a_drain_does_not_wait_for_a_pod_with_a_long_grace_period() {
-    for (grace, drains) in [(seconds(50), 1), (minutes(20), 2)] {
+fn a_drain_waits_for_a_terminating_pod_only_if_its_grace_period_ends_soon() {
+    for (grace, evictions, drains) in [(seconds(50), 1, 1), (seconds(50), 2, 1), (minutes(20), 1, 2)] {
         let mut world = pair_with(|_| {});
         let slow = App::new("slow").cpu(1000).stops_in(grace).policy(|policy| policy.grace_period = grace);
         world.add_app(slow.on(["a-2"]));
         let web = App::new("web").cpu(500).starts_in(seconds(30)).max_unavailable(Share::Count(1));
         world.add_app(web.on(["a-1"; 2]));
-        world.within(minutes(11), |world| world.totals().evictions == 1);
+        world.within(minutes(12), |world| world.totals().evictions == evictions);
         world.scale("slow", 0);
         world.add_app(App::new("late").cpu(1000).replicas(1));
         world.run(hours(1));

@@ -41,6 +41,8 @@ pub struct DrainContext<'a> {
 pub struct Evictions {
     /// The uids of the pods that the last plan found room for.
     pub vetted: BTreeSet<Name>,
+    /// The last plan counts on room that is not there yet, so the node may still be needed.
+    pub awaits_room: bool,
     /// Whether the node had pods to evict when the drain began. It is `None` until a plan has said.
     pub was_occupied: Option<bool>,
     pub has_begun: bool,
@@ -115,7 +117,9 @@ impl Evictions {
             Some(lowest) if lowest_ending.is_none_or(|ending| ending >= lowest) => {
                 self.evict_tier(lowest, &workload, group, around)
             }
-            None if lowest_ending.is_none() => self.finish(live, &last, group, lb_excluded, context),
+            None if lowest_ending.is_none() && !self.awaits_room => {
+                self.finish(live, &last, group, lb_excluded, context)
+            }
             _ => {
                 self.trying_since = None;
                 Next::Wait(None)

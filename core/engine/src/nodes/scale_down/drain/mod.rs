@@ -173,6 +173,7 @@ impl Drain {
         if self.evictions.was_occupied.is_none() {
             (self.reason, self.evictions.was_occupied) = (removal.reason, Some(is_occupied));
         }
+        self.evictions.awaits_room = planned.awaits_nodes;
         let has_room = !planned.awaits_nodes && !planned.is_replacement();
         self.evictions.vetted = pods.iter().filter(|_| has_room).map(|pod| pod.uid.clone()).collect();
         if is_occupied && self.evictions.was_occupied == Some(false) {
