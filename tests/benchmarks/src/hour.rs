@@ -24,6 +24,8 @@ const FLAGS: [&str; 6] = [
     "--unremovable-node-recheck-timeout=30s",
     "--node-delete-delay-after-taint=500ms",
 ];
+/// The scheduler's ties alone move the cost of one hour by several percent, so the world plays it many times.
+const SEEDS: u32 = 20;
 const BETWEEN_SAMPLES: Duration = Duration::from_secs(1);
 
 pub struct Hour {
@@ -61,12 +63,17 @@ impl Hour {
 
     /// Returns the mean cost by the hour.
     pub fn in_the_world(&self, binary: &Path) -> Result<f64> {
+        Ok((0..SEEDS).map(|seed| self.simulate(binary, seed)).sum::<Result<f64>>()? / f64::from(SEEDS))
+    }
+
+    fn simulate(&self, binary: &Path, seed: u32) -> Result<f64> {
         let (time, mut loads) = (|at: Duration| format!("{}ms", at.as_millis()), BTreeMap::<_, Vec<_>>::new());
         for (at, app, count) in &self.steps {
             loads.entry(app).or_default().push(json!({"at": time(*at), "replicas": count}));
         }
         let load: Value = loads.iter().map(|(app, steps)| json!({"workload": app, "steps": steps})).collect();
-        let (metadata, spec) = (json!({"name": "hour"}), json!({"duration": time(HOUR / SPEED), "load": load}));
+        let (metadata, spec) =
+            (json!({"name": "hour"}), json!({"duration": time(HOUR / SPEED), "load": load, "seed": seed}));
         let scenario =
             json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "Scenario", "metadata": metadata, "spec": spec});
         let file = self.write(&[&self.objects[..], &[scenario]].concat())?;
@@ -83,6 +90,15 @@ impl Hour {
         output_of(plane.kubectl("create -f").arg(crds))?;
         output_of(&mut plane.kubectl("wait --for=condition=Established crd --all"))?;
         output_of(plane.kubectl("create -f").arg(self.write(&self.objects)?))?;
+        // In the world, the first plan sees all of the first pods.
+        for app in self.objects.iter().filter(|object| object["kind"] == "Deployment") {
+            let name = app["metadata"]["name"].as_str().context("a Deployment has no name")?;
+            if let Some(count @ 1..) = app["spec"]["replicas"].as_u64() {
+                output_of(
+                    &mut plane.kubectl(&format!("wait deployment/{name} --for=jsonpath=.status.replicas={count}")),
+                )?;
+            }
+        }
         plane.run_plimsoll(binary)?;
 
         let (began, mut steps) = (Instant::now(), self.steps.iter().peekable());
