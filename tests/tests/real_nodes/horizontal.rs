@@ -30,8 +30,8 @@ async fn rise_and_fall(cluster: &Cluster, app: &str, collection: &str, version: 
         "scaleTargetRef": reference(app),
         "maxReplicas": 3,
         "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 8}}}],
-        // With no window, the built-in controller and Plimsoll would race for the same sample.
-        "behavior": {"scaleUp": {"stabilizationWindowSeconds": 30}, "scaleDown": {"stabilizationWindowSeconds": 15}},
+        // The built-in controller and Plimsoll each read every 15 s, so with a window of 30 s or less they would race.
+        "behavior": {"scaleUp": {"stabilizationWindowSeconds": 45}, "scaleDown": {"stabilizationWindowSeconds": 15}},
     });
     cluster
         .create(collection, &json!({"apiVersion": version, "kind": kind, "metadata": {"name": app}, "spec": spec}))
