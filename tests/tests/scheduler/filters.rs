@@ -84,24 +84,10 @@ async fn compare_claims(gates: Gates) {
     let mut counts = Counts { rules: vec![Rule::Devices], leaves_out_world, ..Counts::default() };
     for seed in seeds.clone() {
         let drawn = RandomCluster::of_version(seed, &SIZE, real.version).with_devices(gates);
-        compare(seed, &drawn, &repeated_answer(&real, &drawn, &flags).await, &mut counts);
+        let options = Options { flags: flags.clone(), tries_nominees_first: true, ..Options::default() };
+        compare(seed, &drawn, &real.ask(&drawn.objects, options).await, &mut counts);
     }
     counts.conclude(seeds.count());
-}
-
-/// A scheduler that has just started now and then passes a node whose devices it otherwise refuses. So an answer
-/// counts once it has been given twice.
-async fn repeated_answer(real: &RealScheduler, drawn: &RandomCluster, flags: &[&'static str]) -> Answer {
-    let mut earlier: Vec<BTreeMap<_, _>> = Vec::new();
-    loop {
-        let answer = real.ask(&drawn.objects, Options { flags: flags.into(), ..Options::default() }).await;
-        let feasible = answer.attempts.iter().cloned().collect();
-        if earlier.contains(&feasible) {
-            return answer;
-        }
-        earlier.push(feasible);
-        assert!(earlier.len() < 5, "kube-scheduler answers differently each time");
-    }
 }
 
 fn compare(seed: u64, drawn: &RandomCluster, answer: &Answer, counts: &mut Counts) {

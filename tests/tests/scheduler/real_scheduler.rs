@@ -54,6 +54,9 @@ pub struct Options {
     /// Fields of a KubeSchedulerConfiguration.
     pub config: Map<String, Value>,
     pub flags: Vec<&'static str>,
+    /// A scheduler that starts may see a nominated pod before its ResourceClaims, and then holds no room for it until it
+    /// has tried it. With this, the other pods are gated until then.
+    pub tries_nominees_first: bool,
 }
 
 pub struct Answer {
@@ -103,20 +106,28 @@ impl RealScheduler {
     }
 
     pub async fn ask(&self, objects: &[Value], options: Options) -> Answer {
-        let mut stored = self.fixtures.clone();
+        let (mut stored, gates) = (self.fixtures.clone(), options.tries_nominees_first);
+        let is_gated = |object: &Value| {
+            let is_placed = object["spec"]["nodeName"].is_string() || object["status"]["nominatedNodeName"].is_string();
+            gates && object["kind"] == "Pod" && !is_placed
+        };
         for kind in KINDS {
-            let wanted = objects.iter().filter(|object| object["kind"] == kind.as_str());
+            let mut wanted: Vec<_> = objects.iter().filter(|object| object["kind"] == kind.as_str()).cloned().collect();
+            for pod in wanted.iter_mut().filter(|object| is_gated(object)) {
+                pod["spec"]["schedulingGates"] = json!([{"name": "example.com/nominees"}]);
+            }
             let created: Vec<_> =
-                stream::iter(wanted).map(|object| self.store(object, &stored)).buffered(4).collect().await;
+                stream::iter(&wanted).map(|object| self.store(object, &stored)).buffered(4).collect().await;
             stored.extend(created);
         }
         let mut scheduler = self.spawn(options);
-        wait_until("a verdict on every unbound pod", async || {
-            assert!(scheduler.is_running(), "kube-scheduler exited");
-            let pods = self.plane.list("/api/v1/pods?fieldSelector=spec.nodeName%3D").await;
-            pods.iter().all(|pod| pod["status"]["conditions"][0]["type"] == "PodScheduled")
-        })
-        .await;
+        self.wait_for_verdicts(&mut scheduler).await;
+        if gates {
+            stream::iter(stored.iter_mut().filter(|object| is_gated(object)))
+                .for_each_concurrent(4, |pod| self.lift_gate(pod))
+                .await;
+            self.wait_for_verdicts(&mut scheduler).await;
+        }
         scheduler.kill();
         let pods = self.plane.list("/api/v1/pods").await;
         self.clear(objects).await;
@@ -127,6 +138,25 @@ impl RealScheduler {
             pods: pods.into_iter().map(|pod| (pod["metadata"]["name"].as_str().unwrap().into(), pod)).collect(),
             log: scheduler.logs(),
         }
+    }
+
+    async fn wait_for_verdicts(&self, scheduler: &mut Process) {
+        wait_until("a verdict on every unbound pod", async || {
+            assert!(scheduler.is_running(), "kube-scheduler exited");
+            let pods = self.plane.list("/api/v1/pods?fieldSelector=spec.nodeName%3D").await;
+            pods.iter().filter(|pod| pod["spec"]["schedulingGates"].is_null()).all(|pod| {
+                let condition = &pod["status"]["conditions"][0];
+                condition["type"] == "PodScheduled" && condition["reason"] != "SchedulingGated"
+            })
+        })
+        .await;
+    }
+
+    /// Lifts it on the server and in this copy.
+    async fn lift_gate(&self, pod: &mut Value) {
+        let path = format!("{}/{}", collection(pod), pod["metadata"]["name"].as_str().unwrap());
+        *pod = self.plane.patch(&path, &json!({"spec": {"schedulingGates": null}})).await;
+        pod["status"]["conditions"] = json!([]);
     }
 
     fn spawn(&self, options: Options) -> Process {

@@ -49,7 +49,7 @@ async fn the_world_scores_nodes_as_kube_scheduler_does() {
 fn options(scoring: Scoring) -> Options {
     let fit = json!({"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": format!("{scoring:?}")}}});
     let config = [("profiles".into(), json!([{"pluginConfig": [fit]}]))].into_iter().collect();
-    Options { binds: true, config, flags: vec!["--vmodule=schedule_one=10"] }
+    Options { binds: true, config, flags: vec!["--vmodule=schedule_one=10"], ..Options::default() }
 }
 
 /// Unbound pods lose their volumes, which nothing here would provision, and their nominations, which skip scoring.
