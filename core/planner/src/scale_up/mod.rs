@@ -77,7 +77,13 @@ fn serve_by_importance(state: &mut PlanState, demand: &Demand, pods: &[PodId], r
     let mut tiers: Vec<_> = pods.chunk_by(|a, b| importance(a) == importance(b)).take(MOST_TIERS).collect();
     tiers.push(&pods[tiers.iter().map(|tier| tier.len()).sum()..]);
     let none = Reserved::default();
-    tiers.into_iter().flat_map(|tier| serve(state, demand, tier, &Scope::anywhere(&none, AddReason::Pods))).collect()
+    for tier in tiers {
+        // A new node is an empty domain, which can break the spread of a higher tier's pods.
+        let spreads = |(pod, _): &(PodId, NodeId)| state.pod(*pod).spec.spread.iter().any(|own| own.required);
+        let rechecked_from = state.assignments[start.assignments..].iter().any(spreads).then_some(start);
+        serve(state, demand, tier, &Scope { rechecked_from, ..Scope::anywhere(&none, AddReason::Pods) });
+    }
+    state.unassigned(pods, start.assignments)
 }
 
 /// Closes the nodes that were there by `newest` for as long as `plan` runs: see [`Demand::refused`].

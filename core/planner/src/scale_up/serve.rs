@@ -8,7 +8,7 @@ use super::{Demand, hosts, ranks};
 use crate::Room;
 use crate::ids::OfferingId;
 use crate::packing::{self, PackRequest};
-use crate::state::{FirstFit, Origin, PlanState};
+use crate::state::{Checkpoint, FirstFit, Origin, PlanState};
 
 /// See [`PlanState::reserved_nodes`].
 pub type Reserved<'a> = FxHashMap<&'a ObjectKey, NodeId>;
@@ -21,6 +21,8 @@ pub struct Scope<'r> {
     pub purchase: Option<AddReason>,
     pub domain: Option<&'r Domain>,
     pub only_ready_nodes: bool,
+    /// What was assigned since then is checked again, with the nodes that are bought now.
+    pub rechecked_from: Option<Checkpoint>,
 }
 
 /// Nodes that are near each other.
@@ -33,7 +35,7 @@ pub enum Domain {
 
 impl<'r> Scope<'r> {
     pub fn anywhere(reserved: &'r Reserved<'r>, reason: AddReason) -> Self {
-        Self { reserved, purchase: Some(reason), domain: None, only_ready_nodes: false }
+        Self { reserved, purchase: Some(reason), domain: None, only_ready_nodes: false, rechecked_from: None }
     }
 
     fn has_node(&self, state: &PlanState, node: NodeId) -> bool {
@@ -88,6 +90,8 @@ pub fn serve(state: &mut PlanState, demand: &Demand, pods: &[PodId], scope: &Sco
     }
     let ranks = ranks::for_pods(state, &buyers).into_iter().zip(state.offering_ids());
     let ranks: Vec<_> = ranks.map(|(rank, offering)| rank.filter(|_| scope.has_offering(state, offering))).collect();
+    let start = scope.rechecked_from.unwrap_or(start);
+    hosts.retain(|node| node.index() < start.nodes);
     let pods: Vec<_> = state.assignments[start.assignments..].iter().map(|(pod, _)| *pod).chain(buyers).collect();
     let request = PackRequest { start, pods: &pods, hosts: &hosts, ranks: &ranks, reason, slack: 0.0 };
     let mut left = packing::pack(state, &request);

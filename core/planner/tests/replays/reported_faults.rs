@@ -317,3 +317,19 @@ fn hostname_spread_shrinks_only_if_a_draining_node_stops_counting() {
         );
     }
 }
+
+#[test]
+fn a_node_for_a_less_important_pod_does_not_break_the_spread_of_one_that_was_served_before() {
+    let (general, mut full) = (group("general", 4, "16Gi", json!({})), group("full", 64, "16Gi", json!({})));
+    full["metadata"]["annotations"]["plimsoll.dev/max-size"] = json!("0");
+    let web = |number, node| {
+        let spec =
+            json!({"nodeName": node, "priority": 9, "topologySpreadConstraints": spread(keys::HOSTNAME, "Ignore")});
+        pod("web", number, json!({"cpu": 1}), spec)
+    };
+    // A pod that a limit holds back has the plan serve one priority after another.
+    let (held, low) =
+        (pod("held", 0, json!({"cpu": 32}), json!({"priority": 9})), pod("low", 0, json!({"cpu": 3}), json!({})));
+    let plan = plan_for(&[node("n0", &general), general, full, web(0, "n0"), web(1, ""), held, low]);
+    assert_eq!((bought(&plan), plan.unplaced.len()), (vec![("general", 1)], 1));
+}

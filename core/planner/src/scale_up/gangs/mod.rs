@@ -89,6 +89,7 @@ impl<'r> GangPlanner<'r> {
             purchase: buys.then_some(AddReason::Gang),
             domain: None,
             only_ready_nodes,
+            rechecked_from: None,
         };
         let likeness = self.likeness(state, gang);
         if let Some(miss) = likeness.as_ref().and_then(|likeness| self.misses.get(likeness)) {
