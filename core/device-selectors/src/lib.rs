@@ -5,6 +5,7 @@
 
 mod device;
 mod library;
+mod searches;
 
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 

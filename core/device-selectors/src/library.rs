@@ -24,6 +24,7 @@ pub fn environment() -> Result<Env, DeclarationError> {
     extensions::sets(env)?;
     extensions::network(env)?;
     extensions::two_var_comprehensions(env)?;
+    crate::searches::declare(env)?;
 
     add_overload!(env, fn quantity: (CelString) -> Result<Amount>)?;
     add_overload!(env, fn is_quantity: (CelString) -> CelBool)?;

@@ -43,6 +43,8 @@ fn what_cannot_be_evaluated_has_a_reason() {
         ("device.capacity['d'].memory.isLessThan(quantity('80GB'))", "did you mean 80Gi?"),
         ("device.capacity['d'].memory > 5", "overload"),
         ("url('https://a').getHost() == 'a'", "url"),
+        ("[1].filter(it, it > 1).max() == 1", "an empty list"),
+        ("device.driver.find('(') == ''", "regex"),
         ("device.driver ==", "Syntax error"),
         ("", "Syntax error"),
         (loops, "budget"),

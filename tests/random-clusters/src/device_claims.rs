@@ -7,7 +7,7 @@ use super::devices::{FABRIC, Free, GPU, Gates, LARGE_GPU, NIC, PARTS};
 use super::{NAMESPACES, Random, RandomCluster};
 
 /// `@` stands for the attributes of the GPUs' driver, and `#` for its capacities.
-const SELECTORS: [&str; 22] = [
+const SELECTORS: [&str; 26] = [
     "@.model == 'b'",
     "@.model in ['a', 'big-c']",
     "@.model.startsWith('big') && @.fast",
@@ -30,6 +30,10 @@ const SELECTORS: [&str; 22] = [
     "@.colour == 'red' || true",
     "@.exists(name, name == 'fast') && ['a', 'b'].exists_one(model, @.model == model)",
     "sets.contains(['a', 'b', 'big-d'], [@.model])",
+    "@.model.find('-[a-c]') == '-c' || @.model.find('z') != ''",
+    "@.model.findAll('[a-d]').size() == 2 && @.model.findAll('[a-z]', 1) == ['b']",
+    "[int(@.index), 1].sum() > 2 || [int(@.index), 1].max() == [3, 1, 2].min()",
+    "[1, int(@.index), 3].isSorted() || [0, 4, 0].lastIndexOf(int(@.index)) - [0, 4].indexOf(int(@.index)) == 2",
 ];
 
 impl RandomCluster {
