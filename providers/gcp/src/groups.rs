@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use google_cloud_compute_v1::model::ManagedInstance;
-use plimsoll_model::{CloudError, CloudErrorKind, CloudGroup, InstanceId, Listing, Name, Order};
+use plimsoll_model::{
+    CloudError, CloudErrorKind, CloudGroup, Instance, InstanceId, InstanceState, Listing, Name, Order,
+};
 use plimsoll_provider::pools::order_mark;
 use plimsoll_provider::{Members, RecentWrites, lock, partly, rejected, unfilled};
 use tokio::time::Instant;
@@ -15,6 +17,7 @@ use crate::api::{Change, Compute};
 use crate::describe::{Describer, instance, outdated, summary, template_of};
 use crate::discovery::{Bounds, Found};
 use crate::reference::GroupRef;
+use crate::resize_requests;
 
 /// How long a listing waits for facts that it has never read. The rest come in the background.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -96,13 +99,18 @@ impl InstanceGroups {
     }
 
     pub async fn grow(&self, name: &Name, from: u32, to: u32) -> Result<(), CloudError> {
-        let Fresh { found, mut group, .. } = self.read(name).await?;
+        let Fresh { found, mut group, sources } = self.read(name).await?;
         self.writes.check_resize(name, &mut group, from, to)?;
         if to <= from {
             return Err(rejected(format!("{name} cannot grow from {from} to {to}")));
         }
         let names = new_names(&base_name(&found, 58), (to - from) as usize, &group);
-        self.create(name, &found.place, from, &names).await
+        let is_whole = self.describer.takes_requests(&found.source, Instant::now() + PATIENCE).await?;
+        if is_whole {
+            let listed = sources.iter().filter_map(|source| source.name.as_deref()).collect();
+            resize_requests::prepare(&self.api, &found.place, &listed).await?;
+        }
+        self.create(name, &found.place, from, &names, is_whole).await
     }
 
     /// An order decides its instances' names, and Compute Engine makes no name twice.
@@ -113,15 +121,25 @@ impl InstanceGroups {
         for order in orders.iter().filter(|order| !has_taken(&group, order)) {
             names.extend((0..order.count).map(|number| format!("{base}-{}{number}", order_mark(order))));
         }
-        self.create(name, &found.place, group.target, &names).await
+        self.create(name, &found.place, group.target, &names, false).await
     }
 
-    /// Adds instances by name and never sets a size, so no stale figure can shrink the group.
-    async fn create(&self, name: &Name, place: &GroupRef, from: u32, names: &[String]) -> Result<(), CloudError> {
+    /// Adds instances by name and never sets a size, so no stale figure can shrink the group. With `is_whole`, they
+    /// come all at once or not at all.
+    async fn create(
+        &self,
+        name: &Name,
+        place: &GroupRef,
+        from: u32,
+        names: &[String],
+        is_whole: bool,
+    ) -> Result<(), CloudError> {
         self.writes.check_relative_resize(name, from)?;
         let mut reached = from;
         for batch in names.chunks(MOST_PER_REQUEST) {
-            let result = self.api.change(place, Change::Create(batch)).await;
+            let request = resize_requests::new_name();
+            let change = if is_whole { Change::Request(&request, batch) } else { Change::Create(batch) };
+            let result = self.api.change(place, change).await;
             let next = reached + batch.len() as u32;
             self.writes.resized(name, reached, next, &result);
             result.map_err(|error| partly(reached > from, error))?;
@@ -132,7 +150,24 @@ impl InstanceGroups {
 
     pub async fn delete(&self, name: &Name, instances: &[InstanceId]) -> Result<(), CloudError> {
         let Fresh { found, sources, mut group } = self.read(name).await?;
-        let doomed: BTreeSet<_> = self.writes.deletable(name, &mut group, instances)?.into_iter().collect();
+        let mut doomed: BTreeSet<_> = self.writes.deletable(name, &mut group, instances)?.into_iter().collect();
+        let mut target = group.target;
+        let is_unmade = |it: &Instance| doomed.contains(&it.id) && it.state != InstanceState::Running;
+        if group.instances.iter().any(is_unmade)
+            && self.describer.takes_requests(&found.source, Instant::now() + PATIENCE).await?
+        {
+            for request in resize_requests::waiting(&self.api, &found.place).await? {
+                let is_its = |it: &&Instance| request.instances().any(|own| own == it.id.short());
+                let ids: Vec<_> = group.instances.iter().filter(is_its).map(|it| it.id.clone()).collect();
+                // The request's other instances go too. None of them exists.
+                if ids.iter().filter(|id| doomed.remove(*id)).count() > 0 {
+                    let result = self.api.change(&found.place, request.cancellation()).await;
+                    self.writes.deleted(name, target, &ids, &result);
+                    result.map_err(|error| partly(target < group.target, error))?;
+                    target = target.saturating_sub(ids.len() as u32);
+                }
+            }
+        }
         // An instance that waits in a queue has no URL yet, and a request may not mix names with URLs.
         let (mut by_url, mut by_name) = (Vec::new(), Vec::new());
         for source in sources {
@@ -142,12 +177,11 @@ impl InstanceGroups {
                 None => by_name.push((instance.id, source.name.unwrap_or_default())),
             }
         }
-        let mut target = group.target;
         for (done, batch) in by_url.chunks(MOST_PER_REQUEST).chain(by_name.chunks(MOST_PER_REQUEST)).enumerate() {
             let (ids, handles): (Vec<_>, Vec<_>) = batch.iter().cloned().unzip();
             let result = self.api.change(&found.place, Change::Delete(&handles)).await;
             self.writes.deleted(name, target, &ids, &result);
-            result.map_err(|error| partly(done > 0, error))?;
+            result.map_err(|error| partly(done > 0 || target < group.target, error))?;
             target = target.saturating_sub(ids.len() as u32);
         }
         Ok(())

@@ -8,6 +8,7 @@ mod groups;
 mod open;
 mod provider;
 mod reference;
+mod resize_requests;
 
 use std::sync::Arc;
 

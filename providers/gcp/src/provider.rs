@@ -23,8 +23,9 @@ pub struct Gcp {
 impl Gcp {
     pub async fn new(config: Config, credentials: Credentials, writes: RecentWrites) -> Result<Self, CloudError> {
         let Config { discovery, endpoints, identity } = config;
-        let api = Arc::new(Compute::new(&endpoints.compute, &credentials).await?);
-        let rest = Arc::new(Rest::new(endpoints, credentials)?);
+        let compute = endpoints.compute.clone();
+        let rest = Arc::new(Rest::new(endpoints, credentials.clone())?);
+        let api = Arc::new(Compute::new(&compute, &credentials, &rest).await?);
         let (describer, lag) = (Arc::new(Describer::new(&api, &rest, identity.clone())), writes.lag());
         let pools = Pools::new(Gke::new(&api, &rest, &describer, identity, discovery.projects(), lag), lag);
         Ok(Self { groups: InstanceGroups::new(&api, &describer, writes), api, discovery, pools })

@@ -1,5 +1,6 @@
 //! Compute Engine, with zonal and regional groups behind the same calls.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use google_cloud_auth::credentials::Credentials;
@@ -9,10 +10,13 @@ use google_cloud_compute_v1::model::{self, InstanceGroupManager, ManagedInstance
 use google_cloud_gax::retry_policy::NeverRetry;
 use plimsoll_model::{CloudError, CloudErrorKind};
 use plimsoll_provider::{rejected, root_cause, uncertain};
+use reqwest::Method;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::errors::{Call, failure};
-use super::{MOST_PAGES, TIMEOUT};
+use super::{MOST_PAGES, Rest, TIMEOUT};
 use crate::reference::{GroupRef, Scope, last_segment, segments};
 
 const PAUSE: Duration = Duration::from_millis(500);
@@ -25,6 +29,7 @@ pub struct Compute {
     templates: client::InstanceTemplates,
     region_templates: client::RegionInstanceTemplates,
     machine_types: client::MachineTypes,
+    rest: Arc<Rest>,
 }
 
 #[derive(Default)]
@@ -34,16 +39,21 @@ pub struct Groups {
     pub unreachable: Vec<Scope>,
 }
 
-/// Each moves the target by as many instances as it names, which is a thousand at most.
+/// One that names instances moves the target by as many, which is a thousand at most.
 pub enum Change<'a> {
     /// Creates instances with these names.
     Create(&'a [String]),
     /// Deletes these instances, which are either all URLs or all names.
     Delete(&'a [String]),
+    /// Makes a resize request of this name, for instances with these names.
+    Request(&'a str, &'a [String]),
+    /// The target falls by the request's instances.
+    CancelRequest(&'a str),
+    DeleteRequest(&'a str),
 }
 
 impl Compute {
-    pub async fn new(endpoint: &str, credentials: &Credentials) -> Result<Self, CloudError> {
+    pub async fn new(endpoint: &str, credentials: &Credentials, rest: &Arc<Rest>) -> Result<Self, CloudError> {
         macro_rules! build {
             ($client:ident) => {
                 (client::$client::builder().with_endpoint(endpoint).with_credentials(credentials.clone()))
@@ -62,6 +72,7 @@ impl Compute {
             templates: build!(InstanceTemplates),
             region_templates: build!(RegionInstanceTemplates),
             machine_types: build!(MachineTypes),
+            rest: rest.clone(),
         })
     }
 
@@ -133,6 +144,10 @@ impl Compute {
         Err(call.endless())
     }
 
+    pub async fn resize_requests<T: DeserializeOwned>(&self, place: &GroupRef) -> Result<Vec<T>, CloudError> {
+        self.rest.resize_requests(place).await
+    }
+
     pub async fn template(&self, url: &str) -> Result<model::InstanceProperties, CloudError> {
         let call = |subject| Call { permission: "compute.instanceTemplates.get", subject };
         let template = match segments(url)[..] {
@@ -200,7 +215,18 @@ impl Compute {
                     .await
             };
         }
+        let on_request = async |method, path: String, body| {
+            call.send(self.rest.write_resize_request(place, (method, &path), id, body)).await
+        };
         match (change, scope) {
+            (Change::Request(request, names), _) => {
+                let instances = Value::from_iter(names.iter().map(|name| json!({"name": name})));
+                on_request(Method::POST, String::new(), json!({"name": request, "instances": instances})).await
+            }
+            (Change::CancelRequest(request), _) => {
+                on_request(Method::POST, format!("/{request}/cancel"), Value::Null).await
+            }
+            (Change::DeleteRequest(request), _) => on_request(Method::DELETE, format!("/{request}"), Value::Null).await,
             (Change::Create(names), Scope::Zone(zone)) => {
                 let body = model::InstanceGroupManagersCreateInstancesRequest::new();
                 let body = body.set_instances(names.iter().map(config));

@@ -1,4 +1,4 @@
-//! GKE, the price catalogue and a few lists. Each takes a call or two, which is too little to justify an SDK.
+//! GKE, the price catalogue, resize requests and a few lists. Each takes a call or two, which is too little to justify an SDK.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use google_cloud_auth::credentials::{CacheableResource, Credentials};
@@ -6,7 +6,7 @@ use google_cloud_gax::error::Error;
 use google_cloud_gax::error::rpc::Status;
 use plimsoll_model::CloudError;
 use plimsoll_provider::{rejected, root_cause};
-use reqwest::RequestBuilder;
+use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::MOST_PAGES;
 use super::errors::Call;
 use crate::config::Endpoints;
-use crate::reference::Scope;
+use crate::reference::{GroupRef, Scope};
 
 const COMPUTE_ENGINE_SERVICE: &str = "6F81-5844-456A";
 
@@ -183,6 +183,31 @@ impl Rest {
         let call = Call { permission: &format!("compute.{collection}.list"), subject: scope.name() };
         let mut all = Vec::new();
         self.pages(call, &url, &[], |item| all.push(item)).await.map(|()| all)
+    }
+
+    pub async fn resize_requests<T: DeserializeOwned>(&self, group: &GroupRef) -> Result<Vec<T>, CloudError> {
+        let (call, mut all) =
+            (Call { permission: "compute.instanceGroupManagers.get", subject: &group.name }, Vec::new());
+        self.pages(call, &self.resize_requests_url(group), &[], |item| all.push(item)).await.map(|()| all)
+    }
+
+    /// `path` is below the group's requests. It returns an operation.
+    pub async fn write_resize_request<T: DeserializeOwned>(
+        &self,
+        group: &GroupRef,
+        (method, path): (Method, &str),
+        request_id: &str,
+        body: Value,
+    ) -> Result<T, Error> {
+        let request = self.client.request(method, format!("{}{path}", self.resize_requests_url(group)));
+        let request = request.query(&[("requestId", request_id)]);
+        // Google refuses a POST that states no length.
+        self.send(if body.is_null() { request.header("content-length", 0) } else { request.json(&body) }).await
+    }
+
+    fn resize_requests_url(&self, GroupRef { project, scope, name }: &GroupRef) -> String {
+        let (host, scope) = (&self.endpoints.compute, scope.path());
+        format!("{host}/compute/v1/projects/{project}/{scope}/instanceGroupManagers/{name}/resizeRequests")
     }
 
     /// There are tens of thousands, so they are handed over as they come.

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use google_cloud_compute_v1::model::InstanceGroupManager;
+use google_cloud_compute_v1::model::instance_group_manager_instance_lifecycle_policy::DefaultActionOnFailure;
 use google_cloud_compute_v1::model::instance_group_manager_update_policy::{InstanceRedistributionType, Type};
 pub use identity::Identity;
 pub use instances::{instance, outdated, summary, template_of};
@@ -46,12 +47,23 @@ impl Describer {
         }
     }
 
+    async fn blueprint(&self, source: &InstanceGroupManager, deadline: Instant) -> Result<Arc<Blueprint>, CloudError> {
+        let blueprint = self.blueprints.get(template_url(source).into(), deadline).await;
+        blueprint.map_err(|Pending| uncertain("its instance template is still being read"))?
+    }
+
+    /// Returns whether the group is set up for resize requests, which need its repairs to be off.
+    pub async fn takes_requests(&self, source: &InstanceGroupManager, deadline: Instant) -> Result<bool, CloudError> {
+        let repair = source.instance_lifecycle_policy.as_ref().and_then(|it| it.default_action_on_failure.as_ref());
+        Ok(repair == Some(&DefaultActionOnFailure::DoNothing)
+            && self.blueprint(source, deadline).await?.can_be_requested)
+    }
+
     /// Returns the group without its instances, and the names of the templates that an instance should have.
     pub async fn describe(&self, found: &Found, deadline: Instant) -> Result<(CloudGroup, Vec<Name>), CloudError> {
         let Found { place, bounds, source } = found;
         // The template's settings may forbid removing nodes, so the group is not reported without them.
-        let blueprint = self.blueprints.get(template_url(source).into(), deadline).await;
-        let blueprint = blueprint.map_err(|Pending| uncertain("its instance template is still being read"))??;
+        let blueprint = self.blueprint(source, deadline).await?;
         let mut hints = blueprint.hints.clone();
         if let Some(patch) = source.all_instances_config.as_ref().and_then(|config| config.properties.as_ref()) {
             read_settings(&mut hints, patch.labels.iter().chain(&patch.metadata));

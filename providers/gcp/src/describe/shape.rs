@@ -24,6 +24,8 @@ const LOCAL_SSD: i64 = 375 * GIB;
 pub struct Blueprint {
     pub hints: Hints,
     pub spot: bool,
+    /// Its instances are flex-start or reservation-bound, which resize requests are for.
+    pub can_be_requested: bool,
     pub is_gke: bool,
     pub is_windows: bool,
     machine_type: String,
@@ -79,6 +81,10 @@ impl Blueprint {
             spot: properties.scheduling.as_ref().is_some_and(|scheduling| {
                 scheduling.preemptible == Some(true) || scheduling.provisioning_model == Some(ProvisioningModel::Spot)
             }),
+            can_be_requested: matches!(
+                properties.scheduling.as_ref().and_then(|scheduling| scheduling.provisioning_model.as_ref()),
+                Some(ProvisioningModel::FlexStart | ProvisioningModel::ReservationBound)
+            ),
             is_gke: hints.labels.contains_key("cloud.google.com/gke-nodepool")
                 || properties.labels.contains_key("goog-gke-node"),
             is_windows: env.get("os") == "windows",

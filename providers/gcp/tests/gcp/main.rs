@@ -8,6 +8,7 @@ mod gke;
 mod listing;
 mod models;
 mod open;
+mod resize_requests;
 mod rig;
 mod templates;
 mod writes;

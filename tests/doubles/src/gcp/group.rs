@@ -3,6 +3,7 @@
 use plimsoll_provider::contract::FalseRead;
 use serde_json::{Value, json};
 
+use super::resize_requests::ResizeRequest;
 use super::{BASE, PROJECT, REGION, ZONE};
 
 #[derive(Clone)]
@@ -23,6 +24,7 @@ pub struct Group {
     pub machines: Vec<Machine>,
     /// The code with which every attempt to make an instance fails.
     pub launch_failure: Option<&'static str>,
+    pub requests: Vec<ResizeRequest>,
 }
 
 #[derive(Clone)]
@@ -56,6 +58,7 @@ impl Default for Group {
             false_read: FalseRead::default(),
             machines: Vec::new(),
             launch_failure: None,
+            requests: Vec::new(),
         }
     }
 }
@@ -96,7 +99,13 @@ impl Group {
     /// Lets time pass.
     pub fn settle(&mut self) {
         self.machines.retain(|machine| machine.action != "DELETING");
-        for machine in self.machines.iter_mut().filter(|machine| machine.action == "CREATING") {
+        for request in self.requests.iter_mut().filter(|own| own.state == "ACCEPTED" && self.launch_failure.is_none()) {
+            request.state = "SUCCEEDED";
+        }
+        let awaited = Vec::from_iter(self.machines.iter().map(|machine| self.is_awaited(&machine.name)));
+        for (machine, _) in
+            self.machines.iter_mut().zip(awaited).filter(|(own, waits)| own.action == "CREATING" && !waits)
+        {
             machine.error = self.launch_failure;
             if machine.error.is_none() {
                 (machine.action, machine.status, machine.queued) = ("NONE", Some("RUNNING"), false);

@@ -4,6 +4,7 @@ mod catalogue;
 mod gke;
 mod group;
 mod project;
+mod resize_requests;
 
 use crate::server::Server;
 pub use gke::gke_refusal;

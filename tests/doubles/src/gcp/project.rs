@@ -59,6 +59,10 @@ impl Service for Project {
             [.., "listManagedInstances"] => "listManagedInstances",
             [.., "createInstances"] => "createInstances",
             [.., "deleteInstances"] => "deleteInstances",
+            [.., "resizeRequests"] if request.method == "POST" => "insertRequest",
+            [.., "resizeRequests"] => "listRequests",
+            [.., "resizeRequests", _, "cancel"] => "cancelRequest",
+            [.., "resizeRequests", _] if request.method == "DELETE" => "deleteRequest",
             [.., "operations", _, "wait"] => "wait",
             [.., "instanceTemplates", _] => "instanceTemplates",
             [.., "machineTypes", _] => "machineTypes",
@@ -114,7 +118,10 @@ impl Project {
                 let (instances, next) = request.page("pageToken", instances, size);
                 Some(json!({"managedInstances": instances, "nextPageToken": next}))
             }
-            "createInstances" | "deleteInstances" => self.write(operation, request),
+            "listRequests" => page(self.groups.get(request.id("instanceGroupManagers"))?.list_requests()),
+            "createInstances" | "deleteInstances" | "insertRequest" | "cancelRequest" | "deleteRequest" => {
+                self.write(operation, request)
+            }
             "wait" => self.operations.get(request.id("operations").strip_prefix("operation-")?).cloned(),
             "instanceTemplates" => {
                 let name = request.id("instanceTemplates");
@@ -169,14 +176,22 @@ impl Project {
             return Some(running);
         }
         let group = self.groups.get_mut(name).filter(|group| request.path.contains(&group.scope()))?;
-        let instances = request.body["instances"].as_array()?;
+        let instances = request.body["instances"].as_array().map_or(&[][..], Vec::as_slice);
         let mut done = json!({"name": running["name"], "status": "DONE"});
         let too_many = (instances.len() > 1000).then_some((400, "INVALID_FIELD_VALUE"));
         let exists = |config: &Value| group.machines.iter().any(|machine| config["name"] == machine.name);
         let repeated = instances.iter().any(exists).then_some((409, "RESOURCE_ALREADY_EXISTS"));
-        if let Some((status, code)) = self.failing_operation.take().or(too_many).or(repeated) {
+        let mut fail = |status: u16, code: &str| {
             done["httpErrorStatusCode"] = status.into();
             done["error"] = json!({"errors": [{"code": code, "message": "The operation failed."}]});
+        };
+        if let Some((status, code)) = self.failing_operation.take().or(too_many).or(repeated) {
+            fail(status, code);
+        } else if operation.ends_with("Request") {
+            if operation != "deleteRequest" {
+                self.lag.before_write(name, group);
+            }
+            group.write_request(operation, request).unwrap_or_else(|| fail(400, "INVALID_USAGE"));
         } else if operation == "createInstances" {
             self.lag.before_write(name, group);
             instances.iter().filter_map(|config| config["name"].as_str()).for_each(|name| group.create(name));
@@ -185,7 +200,7 @@ impl Project {
             self.lag.before_write(name, &before);
             for machine in &mut group.machines {
                 let handle = if machine.queued { machine.name.clone() } else { before.instance_url(machine) };
-                if instances.contains(&handle.into()) {
+                if instances.contains(&handle.into()) && !before.is_awaited(&machine.name) {
                     machine.action = "DELETING";
                 }
             }
