@@ -1,5 +1,6 @@
 //! Reads a live cluster once, for commands that change nothing.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use plimsoll_model::autoscaling::{PodSettings, ScalingKind};
@@ -8,7 +9,7 @@ use plimsoll_objects::{Document, scaling_api, translate, translate_scaling};
 use plimsoll_provider::{Router, uncertain};
 
 use crate::Error;
-use crate::api::{Api, Collection, Failure};
+use crate::api::{Api, Collection, Failure, in_served_version};
 use crate::feed::{Source, autoscalers, explain_absence};
 use crate::metrics::{pod_metrics_in, run_all};
 
@@ -23,18 +24,15 @@ pub async fn read_cluster(
     let (mut cluster, mut warnings) = (Cluster::default(), Vec::new());
     for source in Source::all(general, true) {
         let kind = source.kind();
-        let mut put = |json: &str| {
-            each(kind, json);
-            cluster.apply(Change::Put(translate(kind, json).object));
-        };
-        let mut listed = Ok(());
-        for collection in source.versions() {
-            listed = api.list(&collection, &mut put).await;
-            if !listed.as_ref().is_err_and(|failure| failure.code == Some(404)) {
-                break;
-            }
-        }
-        match listed {
+        let (api, put) = (
+            &api,
+            &RefCell::new(|json: &str| {
+                each(kind, json);
+                cluster.apply(Change::Put(translate(kind, json).object));
+            }),
+        );
+        let list = |collection| async move { api.list(&collection, |json| put.borrow_mut()(json)).await };
+        match in_served_version(source.versions(), list).await {
             Ok(()) if kind == Kind::ConfigMap => {}
             Ok(()) => drop(cluster.listed.insert(kind)),
             Err(failure) if failure.is_refusal() && !matches!(kind, Kind::Node | Kind::Pod) => {

@@ -1,5 +1,6 @@
 //! The cluster's version, its APIs, and who else scales it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -43,12 +44,15 @@ const OWN_API: &str = "/apis/plimsoll.dev/v1alpha1";
 
 /// Returns the kinds of which the server has no version.
 pub async fn unserved_kinds(api: &Api) -> Vec<Kind> {
-    let mut unserved = Vec::new();
+    let (mut unserved, mut documents) = (Vec::new(), BTreeMap::new());
     for kind in Kind::ALL.into_iter().filter(|kind| api_of(*kind).group.contains('.') && *kind != Kind::NodeGroup) {
         let (group, mut is_served) = (api_of(kind).group, false);
         for version in versions_of(kind) {
-            let served = api.find_url(&format!("/apis/{group}/{version}")).await.ok().flatten().unwrap_or_default();
-            is_served |= items_at(&served, "/resources").any(|resource| resource["kind"] == kind.as_str());
+            let url = format!("/apis/{group}/{version}");
+            if !documents.contains_key(&url) {
+                documents.insert(url.clone(), api.find_url(&url).await.ok().flatten().unwrap_or_default());
+            }
+            is_served |= items_at(&documents[&url], "/resources").any(|resource| resource["kind"] == kind.as_str());
         }
         unserved.extend((!is_served).then_some(kind));
     }

@@ -15,6 +15,7 @@ use kube::core::subresource::EvictParams;
 use plimsoll_engine::ApiErrorKind;
 use plimsoll_model::{Kind, KubernetesVersion, ObjectKey};
 use resources::Built;
+pub(crate) use resources::in_served_version;
 pub use resources::{Collection, ObjectRef, Page, Position};
 use serde_json::Value;
 

@@ -9,6 +9,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::Failure;
+
 /// Each kind has a page in memory at once, and the allocator keeps what the largest pages took, so pages are small.
 const PAGE_SIZE: u32 = 100;
 
@@ -84,6 +86,21 @@ impl Collection {
         };
         self.request.watch(&parameters.timeout(seconds), version)
     }
+}
+
+/// Makes the call on each version of a collection in turn, until one is served.
+pub(crate) async fn in_served_version<F: Future<Output = Result<(), Failure>>>(
+    versions: Vec<Collection>,
+    mut call: impl FnMut(Collection) -> F,
+) -> Result<(), Failure> {
+    let mut result = Ok(());
+    for collection in versions {
+        result = call(collection).await;
+        if !result.as_ref().is_err_and(|failure| failure.code == Some(404)) {
+            break;
+        }
+    }
+    result
 }
 
 /// One object, or one of its subresources.
