@@ -61,4 +61,4 @@ spec:
     spec:
       restartPolicy: Never
       resourceClaims: [{name: gpu, resourceClaimTemplateName: large-gpu}]
-      containers: [{name: main, image: example.com/finetune, resources: {requests: {cpu: 8}, claims: [{name: gpu}]}}]
+      containers: [{name: main, image: example.com/finetune, resources: {requests: {cpu: 3}, claims: [{name: gpu}]}}]

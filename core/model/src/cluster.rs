@@ -8,8 +8,8 @@ use strum::VariantArray;
 use crate::{
     AttachLimits, Attachment, Budget, CapacityBuffer, CapacityQuota, Claim, Commitment, DeviceObject, DeviceObjects,
     InstanceType, KubernetesVersion, Labels, LimitRange, Name, NamedTemplate, Node, NodeGroup, ObjectKey, OpenGroups,
-    Pod, PodGroup, Pods, PriorityClass, ProvisioningRequest, Quota, RuntimeClass, StorageClass, Tracked, Volume,
-    Workload,
+    Pod, PodGroup, Pods, PriorityClass, ProvisioningRequest, Quota, RuntimeClass, StorageClass, Tracked, VolcanoJob,
+    VolcanoQueue, Volume, Workload,
 };
 
 /// The kinds of object that decisions read.
@@ -71,6 +71,10 @@ pub enum Kind {
     ResourceClaim,
     ResourceClaimTemplate,
     DeviceTaintRule,
+    #[strum(serialize = "Job.batch.volcano.sh")]
+    VolcanoJob,
+    #[strum(serialize = "Queue.scheduling.volcano.sh")]
+    VolcanoQueue,
 }
 
 impl Kind {
@@ -114,6 +118,8 @@ pub enum Object {
     Controls(Controls),
     PodTemplate(NamedTemplate),
     PodGroup(PodGroup),
+    VolcanoJob(Box<VolcanoJob>),
+    VolcanoQueue(VolcanoQueue),
     ProvisioningRequest(Box<ProvisioningRequest>),
     CapacityBuffer(Box<CapacityBuffer>),
     CapacityQuota(CapacityQuota),
@@ -166,6 +172,8 @@ impl Object {
             Self::Controls(controls) => (Kind::ConfigMap, controls.key.clone()),
             Self::PodTemplate(template) => (Kind::PodTemplate, template.key.clone()),
             Self::PodGroup(group) => (group.kind, group.key.clone()),
+            Self::VolcanoJob(job) => (Kind::VolcanoJob, job.key.clone()),
+            Self::VolcanoQueue(queue) => global(Kind::VolcanoQueue, &queue.name),
             Self::ProvisioningRequest(request) => (Kind::ProvisioningRequest, request.key.clone()),
             Self::CapacityBuffer(buffer) => (Kind::CapacityBuffer, buffer.key.clone()),
             Self::CapacityQuota(quota) => global(Kind::CapacityQuota, &quota.name),
@@ -207,6 +215,8 @@ pub struct Cluster {
     pub controls: BTreeMap<ObjectKey, Controls>,
     pub pod_templates: BTreeMap<ObjectKey, NamedTemplate>,
     pub pod_groups: BTreeMap<(Kind, ObjectKey), PodGroup>,
+    pub volcano_jobs: BTreeMap<ObjectKey, VolcanoJob>,
+    pub volcano_queues: BTreeMap<Name, VolcanoQueue>,
     pub provisioning_requests: BTreeMap<ObjectKey, ProvisioningRequest>,
     pub capacity_buffers: BTreeMap<ObjectKey, CapacityBuffer>,
     pub capacity_quotas: BTreeMap<Name, CapacityQuota>,
@@ -257,6 +267,8 @@ impl Cluster {
             Object::Controls(controls) => store(&mut self.controls, key, controls),
             Object::PodTemplate(template) => store(&mut self.pod_templates, key, template),
             Object::PodGroup(group) => store(&mut self.pod_groups, (kind, key), group),
+            Object::VolcanoJob(job) => store(&mut self.volcano_jobs, key, *job),
+            Object::VolcanoQueue(queue) => store(&mut self.volcano_queues, key.name, queue),
             Object::ProvisioningRequest(request) => store(&mut self.provisioning_requests, key, *request),
             Object::CapacityBuffer(buffer) => store(&mut self.capacity_buffers, key, *buffer),
             Object::CapacityQuota(quota) => store(&mut self.capacity_quotas, key.name, quota),
@@ -320,6 +332,8 @@ impl Cluster {
             Kind::ConfigMap => self.controls.remove(key).is_some(),
             Kind::PodTemplate => self.pod_templates.remove(key).is_some(),
             Kind::ProvisioningRequest => self.provisioning_requests.remove(key).is_some(),
+            Kind::VolcanoJob => self.volcano_jobs.remove(key).is_some(),
+            Kind::VolcanoQueue => self.volcano_queues.remove(&key.name).is_some(),
             Kind::CapacityBuffer => self.capacity_buffers.remove(key).is_some(),
             Kind::CapacityQuota => self.capacity_quotas.remove(&key.name).is_some(),
             _ if kind.is_pod_group() => self.pod_groups.remove(&(kind, key.clone())).is_some(),
@@ -353,6 +367,8 @@ impl Cluster {
             Kind::ConfigMap => self.controls.keys().cloned().collect(),
             Kind::PodTemplate => self.pod_templates.keys().cloned().collect(),
             Kind::ProvisioningRequest => self.provisioning_requests.keys().cloned().collect(),
+            Kind::VolcanoJob => self.volcano_jobs.keys().cloned().collect(),
+            Kind::VolcanoQueue => global(&self.volcano_queues),
             Kind::CapacityBuffer => self.capacity_buffers.keys().cloned().collect(),
             Kind::CapacityQuota => global(&self.capacity_quotas),
             _ if kind.is_pod_group() => self.pod_groups.keys().filter_map(of_kind).collect(),
@@ -394,6 +410,8 @@ impl From<Cluster> for Stored {
             .chain(cluster.controls.into_values().map(Object::Controls))
             .chain(cluster.pod_templates.into_values().map(Object::PodTemplate))
             .chain(cluster.pod_groups.into_values().map(Object::PodGroup))
+            .chain(cluster.volcano_jobs.into_values().map(|own| Object::VolcanoJob(own.into())))
+            .chain(cluster.volcano_queues.into_values().map(Object::VolcanoQueue))
             .chain(cluster.provisioning_requests.into_values().map(|own| Object::ProvisioningRequest(own.into())))
             .chain(cluster.capacity_buffers.into_values().map(|own| Object::CapacityBuffer(own.into())))
             .chain(cluster.capacity_quotas.into_values().map(Object::CapacityQuota))

@@ -28,9 +28,9 @@ impl Api {
 pub fn versions_of(kind: Kind) -> &'static [&'static str] {
     match kind {
         Kind::NodeGroup | Kind::InstanceType | Kind::Commitment => &["v1alpha1"],
-        Kind::CoschedulingPodGroup | Kind::NativeWorkload => &["v1alpha1"],
-        Kind::VolcanoPodGroup => &["v1beta1"],
-        Kind::NativePodGroup => &["v1beta1", "v1alpha2"],
+        Kind::CoschedulingPodGroup | Kind::NativeWorkload | Kind::VolcanoJob => &["v1alpha1"],
+        Kind::VolcanoPodGroup | Kind::VolcanoQueue => &["v1beta1"],
+        Kind::NativePodGroup => &["v1beta1", "v1alpha3", "v1alpha2"],
         Kind::ProvisioningRequest => &["v1", "v1beta1"],
         Kind::CapacityBuffer | Kind::CapacityQuota => &["v1beta1", "v1alpha1"],
         Kind::DeviceTaintRule => &["v1", "v1beta2", "v1alpha3"],
@@ -82,6 +82,8 @@ pub fn api_of(kind: Kind) -> Api {
         Kind::CapacityQuota => ("autoscaling.x-k8s.io", "capacityquotas", false),
         Kind::CoschedulingPodGroup => ("scheduling.x-k8s.io", "podgroups", true),
         Kind::VolcanoPodGroup => ("scheduling.volcano.sh", "podgroups", true),
+        Kind::VolcanoQueue => ("scheduling.volcano.sh", "queues", false),
+        Kind::VolcanoJob => ("batch.volcano.sh", "jobs", true),
         Kind::NativePodGroup => ("scheduling.k8s.io", "podgroups", true),
         Kind::NativeWorkload => ("scheduling.k8s.io", "workloads", true),
         Kind::DeviceClass => ("resource.k8s.io", "deviceclasses", false),

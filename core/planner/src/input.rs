@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use plimsoll_inventory::Inventory;
 use plimsoll_model::{
-    Cluster, Halt, Name, NodeState, ObjectKey, Pause, Pod, ProvisioningRequest, RequestStage, Settings, Time,
+    Cluster, GangId, Halt, Name, NodeState, ObjectKey, Pause, Pod, ProvisioningRequest, RequestStage, Settings, Time,
     WaitReason, demand_key,
 };
 use serde::{Deserialize, Serialize};
@@ -50,6 +50,9 @@ pub struct History {
     pub search: Search,
     /// An earlier search removed each of these sets of nodes, and they could begin to go now. They are always tried.
     pub due: Vec<Vec<Name>>,
+    /// Volcano has left these PodGroups `Pending` though they had room, so they get none before these times.
+    #[serde(default)]
+    pub passed_over: Vec<(GangId, Time)>,
     /// The last [`crate::Appraisal::outlook`].
     pub outlook: Outlook,
 }

@@ -1,6 +1,10 @@
 //! What the planner answers.
 
-use plimsoll_model::{AddReason, GangId, KeepReason, Name, ObjectKey, Price, RemoveReason, WaitReason, Warning};
+use std::collections::BTreeMap;
+
+use plimsoll_model::{
+    AddReason, BufferSize, GangId, KeepReason, Name, ObjectKey, Price, RemoveReason, WaitReason, Warning,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::Reservation;
@@ -28,6 +32,9 @@ pub struct Plan {
     pub gangs: Vec<GangPlan>,
     #[serde(default)]
     pub buffers: Vec<BufferPlan>,
+    /// Each CapacityBuffer's size, or why it holds nothing.
+    #[serde(skip)]
+    pub buffer_sizes: BTreeMap<ObjectKey, Result<BufferSize, String>>,
     /// The offering of each node that has been asked for, has no Node yet, and is of no use.
     #[serde(default)]
     pub unwanted: Vec<Name>,
@@ -103,7 +110,7 @@ pub enum AssignReason {
     Pending,
     Predicted,
     Moved,
-    /// The pod only holds room, for a ProvisioningRequest or a CapacityBuffer.
+    /// The pod only holds room, for a ProvisioningRequest, a CapacityBuffer or a PodGroup without pods.
     Placeholder,
 }
 

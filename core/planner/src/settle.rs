@@ -61,16 +61,8 @@ pub fn settle(input: &PlanInput) -> Plan {
             (net.gangs, net.buffers) = (step.gangs, step.buffers);
         } else {
             // A removal may have made room under a limit.
-            for later in step.gangs {
-                let earlier =
-                    net.gangs.iter().position(|own| own.id == later.id && matches!(own.room, Room::Missing(_)));
-                earlier.into_iter().for_each(|at| net.gangs[at] = later.clone());
-            }
-            for later in step.buffers {
-                let earlier =
-                    net.buffers.iter().position(|own| own.key == later.key && matches!(own.room, Room::Missing(_)));
-                earlier.into_iter().for_each(|at| net.buffers[at] = later.clone());
-            }
+            update_missing(&mut net.gangs, step.gangs, |own| (&own.id, &own.room));
+            update_missing(&mut net.buffers, step.buffers, |own| (&own.key, &own.room));
         }
         (net.cost_after, net.unplaced, net.kept) = (step.cost_after, step.unplaced, step.kept);
         if is_last {
@@ -86,6 +78,16 @@ pub fn settle(input: &PlanInput) -> Plan {
     all.awaits_nodes = all.is_replacement();
     net.moves.extend((all != Move::default()).then_some(all));
     net
+}
+
+/// Replaces each earlier plan whose room is missing by the later one of the same name.
+fn update_missing<T, K: PartialEq>(earlier: &mut [T], later: Vec<T>, parts: impl Fn(&T) -> (&K, &Room)) {
+    for plan in later {
+        let is_stale = |own: &T| matches!(parts(own), (name, Room::Missing(_)) if name == parts(&plan).0);
+        if let Some(at) = earlier.iter().position(is_stale) {
+            earlier[at] = plan;
+        }
+    }
 }
 
 /// The cluster and the inventory as the steps so far leave them.

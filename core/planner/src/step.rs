@@ -27,14 +27,15 @@ pub struct Planner {
 
 impl Planner {
     pub fn plan(&mut self, input: &PlanInput) -> Plan {
-        let Placeholders { mut pods, warnings } = Placeholders::of(input);
+        let Placeholders { mut pods, warnings, barred, buffer_sizes } = Placeholders::of(input);
         if !pods.is_empty() {
             pods.extend_from_slice(input.predicted);
         }
         let predicted = if pods.is_empty() { input.predicted } else { &pods };
         let mut plan = plan_from(PlanState::new(PlanInput { predicted, ..*input }, &mut self.cache));
         plan.warnings.extend(warnings);
-        plan
+        plan.gangs.extend(barred);
+        Plan { buffer_sizes, ..plan }
     }
 }
 
@@ -69,6 +70,7 @@ fn plan_from(mut state: PlanState) -> Plan {
         reservations,
         gangs,
         buffers,
+        buffer_sizes: BTreeMap::new(),
         unwanted: unwanted(&state),
     }
 }

@@ -88,7 +88,7 @@ pub struct Totals {
     /// Machines are billed from their launch to their termination.
     pub cost: f64,
     pub node_hours: f64,
-    /// The hours of the GPUs that were paid for, and of those that running pods requested.
+    /// The hours of the GPUs that were paid for, and of those that running pods requested or claimed.
     pub gpu_hours: f64,
     pub used_gpu_hours: f64,
     /// The time from creation to binding, summed over pods.

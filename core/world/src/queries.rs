@@ -54,6 +54,11 @@ impl World {
         self.totals
     }
 
+    /// Returns the GPUs that claims hold, beside those that pods request.
+    pub fn claimed_gpus(&self) -> f64 {
+        self.api.used_gpus.claimed()
+    }
+
     pub fn cost_per_hour(&self) -> Price {
         self.billed().price
     }

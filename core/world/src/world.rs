@@ -119,7 +119,7 @@ impl World {
         self.totals.cost += bill.price.amount() * seconds / 3600.0;
         self.totals.node_hours += f64::from(bill.machines) * seconds / 3600.0;
         self.totals.gpu_hours += bill.gpus as f64 * seconds / 3600.0;
-        self.totals.used_gpu_hours += self.api.used_gpus * seconds / 3600.0;
+        self.totals.used_gpu_hours += self.api.used_gpus.total() * seconds / 3600.0;
         self.totals.pending_seconds += self.pending() as f64 * seconds;
         self.elapsed = time;
     }

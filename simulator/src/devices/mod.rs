@@ -34,7 +34,7 @@ pub(crate) struct Allocations {
 
 #[derive(Clone, Debug, PartialEq)]
 struct SharedAllocation {
-    /// This is set if some device is that node's own.
+    /// This is set if some device is that node's own, or binds to it.
     node: Option<NodeId>,
     network: Vec<usize>,
 }
@@ -105,7 +105,8 @@ impl<'a> Snapshot<'a> {
             let devices =
                 || allocator.picks.iter().filter(|pick| pick.claim == at).map(|pick| &allocator.devices[pick.device]);
             let network = devices().filter(|own| own.is_network).map(|own| own.number).collect();
-            let allocation = SharedAllocation { node: devices().any(|own| !own.is_network).then_some(node), network };
+            let is_local = devices().any(|own| !own.is_network || own.slot.binds_to_node);
+            let allocation = SharedAllocation { node: is_local.then_some(node), network };
             self.state.allocations.shared.insert(claim, allocation);
             self.note(Undo::Shared(claim));
         }

@@ -36,6 +36,7 @@ pub(crate) struct Slot {
     pub is_in_flux: bool,
     /// Nothing is allocated from its pool.
     pub is_withheld: bool,
+    pub binds_to_node: bool,
 }
 
 /// How well a device suits a request, whoever holds it. Later is nearer.
@@ -69,6 +70,7 @@ impl Pools {
                 taints: taints.collect(),
                 is_in_flux,
                 is_withheld,
+                binds_to_node: own.binds_to_node,
                 ..self.slot(&own.device, &counters)
             });
         }
@@ -105,6 +107,7 @@ impl Pools {
             counter_set: device.consumes.first().and_then(|own| find(&|it| it.set == own.set)),
             is_in_flux: false,
             is_withheld: false,
+            binds_to_node: false,
         }
     }
 

@@ -114,3 +114,32 @@ async fn requests_gangs_and_buffers_get_their_nodes_within_a_quota() {
     only_nodes(&plane, &Vec::from_iter(before.iter().map(String::as_str))).await;
     assert!(!plimsoll.logs().contains("cannot be written"), "{}", plimsoll.logs());
 }
+
+#[tokio::test]
+async fn a_volcano_job_gets_its_nodes_while_its_group_is_pending() {
+    const JOBS: &str = "/apis/batch.volcano.sh/v1alpha1/namespaces/default/jobs";
+    let plane = ControlPlane::start().await;
+    install_crds(&plane).await;
+    for name in ["other", "train"] {
+        plane.create(GROUPS, &pool(name, json!({"fake.plimsoll.dev/boot-time": "1s"}))).await;
+    }
+    let task = json!({"name": "worker", "replicas": 3, "template": tenant("train", 0, "3")["spec"]["template"]});
+    create(&plane, JOBS, "Job", "train", json!({"minAvailable": 2, "tasks": [task]})).await;
+    let owner = json!({"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "name": "train", "controller": true});
+    let mut patch = json!({"metadata": {"ownerReferences": [owner]}, "status": {"phase": "Pending"}});
+    patch["metadata"]["ownerReferences"][0]["uid"] =
+        plane.get(&format!("{JOBS}/train")).await["metadata"]["uid"].clone();
+    let resources = json!({"cpu": "6", "requests.cpu": "6", "pods": "2", "count/pods": "2"});
+    create(&plane, POD_GROUPS, "PodGroup", "train-1", json!({"minMember": 2, "minResources": resources})).await;
+    plane.patch(&format!("{POD_GROUPS}/train-1"), &patch).await;
+    assert_says(&ask(&plane, "explain podgroup/train-1"), &["its Queue default is missing"]);
+
+    let _plimsoll = run(&plane, &[]);
+    create(&plane, "/apis/scheduling.volcano.sh/v1beta1/queues", "Queue", "default", json!({})).await;
+    wait_until("its nodes", async || nodes_of(&plane, "train").await.iter().filter(|node| is_ready(node)).count() == 2)
+        .await;
+    assert_says(&ask(&plane, "explain podgroup/train-1"), &["room for 2 pods"]);
+    assert_eq!(plane.nodes().await.len(), 2);
+    plane.delete(&format!("{POD_GROUPS}/train-1")).await;
+    only_nodes(&plane, &[]).await;
+}

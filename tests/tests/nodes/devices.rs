@@ -122,3 +122,26 @@ async fn without_the_right_to_read_claims_only_other_pods_buy_nodes() {
     plane.create(DEPLOYMENTS, &deployment("web", 1, "1")).await;
     replicas_run(&plane, "web", 1).await;
 }
+
+#[tokio::test]
+async fn a_server_without_the_api_scales_as_before_and_says_nothing_of_it() {
+    let api_server_flags = vec!["--runtime-config=resource.k8s.io/v1=false".into()];
+    // The scheduler would wait for that API, so the pods buy without its verdict.
+    let options = PlaneOptions { scheduler: false, api_server_flags, ..PlaneOptions::default() };
+    let plane = ControlPlane::start_with(options).await;
+    assert!(plane.try_get(API).await.is_none());
+    plane.install_crds().await;
+    plane.create(GROUPS, &group("plain", json!({"fake.plimsoll.dev/boot-time": "1s"}))).await;
+    plane.create(DEPLOYMENTS, &deployment("web", 2, "3")).await;
+    wait_until("the pods", async || plane.list(PODS).await.len() == 2).await;
+    let plimsoll = run(&plane, &["--bypassed-scheduler-names=default-scheduler"]);
+    wait_until("two nodes", async || plane.nodes().await.len() == 2).await;
+    let said = ["plan", "snapshot", "doctor"].map(|command| ask(&plane, command));
+    assert_says(&said[0], &["2 pending pods placed"]);
+
+    scale(&plane, "web", 0).await;
+    wait_until("every node is gone", async || plane.nodes().await.is_empty()).await;
+    for text in said.iter().chain([&plimsoll.logs()]).map(|text| text.to_lowercase()) {
+        assert!(!["resourceclaim", "deviceclass", "volcano"].iter().any(|word| text.contains(word)), "{text}");
+    }
+}

@@ -30,7 +30,7 @@ pub struct Run<'a> {
 /// The cluster at the end of one slice of time. DaemonSet pods count as neither demand nor capacity.
 pub struct Sample {
     pub at: Duration,
-    /// The requests of all pods, pending ones too.
+    /// The requests of all pods, pending ones too, and the GPUs that claims hold.
     pub demand: Resources,
     /// What the Ready nodes can hold.
     pub capacity: Resources,
@@ -180,7 +180,12 @@ fn sample(scenario: &Scenario, world: &World, (since, before): (Duration, Totals
     let (cluster, totals) = (world.cluster(), world.totals());
     let is_ready = |node: &Name| cluster.nodes.get(node).is_some_and(|node| node.condition == Condition::Ready);
     let (mut demand, mut capacity) = (Resources::default(), Resources::default());
-    cluster.nodes.values().filter(|node| is_ready(&node.name)).for_each(|node| capacity.add(&node.allocatable));
+    let gpus = |count: i64| Resources::default().with(plimsoll_model::keys::NVIDIA_GPU, count.max(0));
+    demand.add(&gpus(world.claimed_gpus().ceil() as i64));
+    for node in cluster.nodes.values().filter(|node| is_ready(&node.name)) {
+        capacity.add(&node.allocatable);
+        capacity.add(&gpus(cluster.devices.gpus_on(&node.name) - node.allocatable.gpus()));
+    }
     for pod in cluster.pods.values().filter(|pod| pod.is_active()) {
         if !pod.is_node_local() {
             demand.add(&pod.spec.requests);

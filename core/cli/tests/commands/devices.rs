@@ -15,8 +15,7 @@ fn claims_buy_the_cheapest_groups_that_have_their_devices_and_survive_a_snapshot
 
 #[test]
 fn a_pod_is_told_which_selector_a_group_fails() {
-    let smaller = std::fs::read_to_string(root().join(EXAMPLE)).unwrap().replace("{cpu: 8}", "{cpu: 1}");
-    with_input("explain pod/finetune-0 -f -", &smaller).says(&[
+    plimsoll(&format!("explain pod/finetune-0 -f {EXAMPLE}")).says(&[
         "gets a new node of group a100",
         "the request card",
         "isGreaterThan(quantity('32Gi'))",

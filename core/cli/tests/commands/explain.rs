@@ -64,3 +64,12 @@ fn a_drifted_node_is_shown_with_its_cause() {
     with_input("explain node/old -f -", &input("true")).says(&["can go: it has drifted", cause]);
     with_input("explain node/old -f -", &input("false")).says(&["stays", cause, "replace-drifted"]);
 }
+
+#[test]
+fn volcano_jobs_get_nodes_before_they_have_pods_as_far_as_their_queue_allows() {
+    let snapshot = plimsoll("snapshot -f examples/volcano.yaml").text();
+    with_input("explain podgroup/llama -f -", &snapshot).says(&["gets room for 8 pods with new nodes"]);
+    with_input("explain podgroup/whisper -f -", &snapshot)
+        .says(&["capability of the Queue research in nvidia.com/gpu"]);
+    assert_eq!(with_input("plan -f - -o json", &snapshot).json()["costPerHour"]["after"], 11.344);
+}

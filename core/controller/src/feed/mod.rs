@@ -153,7 +153,7 @@ impl Translator {
 /// Returns `None` for the kinds that most clusters do without.
 pub fn explain_absence(kind: Kind, failure: &Failure) -> Option<String> {
     let loss = match kind {
-        Kind::InstanceType | Kind::Commitment => return None,
+        Kind::InstanceType | Kind::Commitment | Kind::VolcanoJob | Kind::VolcanoQueue => return None,
         _ if kind.is_pod_group() => return None,
         // Before Kubernetes 1.34 a cluster has none of these, and a pod with claims gives the reason itself.
         _ if DeviceObjects::KINDS.contains(&kind) && failure.kind() != ApiErrorKind::Forbidden => return None,

@@ -148,7 +148,8 @@ fn add(family: &Family<Labels, Counter>, labels: Labels, amount: u64) {
 
 fn gpu_labels(inventory: &Inventory, group: &Name) -> Option<Labels> {
     let template = inventory.groups.get(group)?.template()?;
-    let (resource, _) = template.allocatable.iter().find(|(resource, _)| is_gpu(resource))?;
+    let (resource, _) =
+        template.allocatable.iter().chain(template.machine().iter()).find(|(resource, _)| is_gpu(resource))?;
     let model = keys::GPU_LABELS.iter().find_map(|label| template.labels.get(label)).cloned().unwrap_or_default();
     Some([one("gpu_resource_name", resource), one("gpu_name", &model)].concat())
 }

@@ -62,6 +62,7 @@ impl Engine {
             most_drifted: Some(settings.drain.max_removals.max(1) as usize),
             moved_since: nodes.down.failed_moves.moved_since(*now),
             surged: nodes.down.surged_pods(cluster),
+            passed_over: nodes.up.enqueue_waits.passed_over(now.wall),
             outlook: std::mem::take(&mut nodes.ahead.outlook),
             ..nodes.up.purchases.history(&nodes.tracker, now.at, out)
         };

@@ -8,7 +8,7 @@ use plimsoll_model::clock::{Moment, Now};
 use plimsoll_model::{Name, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::nodes::{GangLaunches, Rollout};
+use crate::nodes::{EnqueueWaits, GangLaunches, Rollout};
 
 const VERSION: u32 = 1;
 /// A ConfigMap holds 1 MiB, and the status takes some of it.
@@ -42,6 +42,8 @@ pub struct Record {
     pub rollouts: BTreeMap<Name, Rollout>,
     #[serde(skip_serializing_if = "GangLaunches::is_empty")]
     pub gangs: GangLaunches,
+    #[serde(skip_serializing_if = "EnqueueWaits::is_empty")]
+    pub enqueue_waits: EnqueueWaits,
     /// When nodes were last bought for pods.
     pub launched_at: Option<Time>,
     #[serde(flatten)]

@@ -23,8 +23,8 @@ pub use recalled::Recalled;
 pub use report::{Reporter, RoundResult};
 pub use scale_down::Rollout;
 use scale_down::ScaleDown;
-pub use scale_up::GangLaunches;
 use scale_up::ScaleUp;
+pub use scale_up::{EnqueueWaits, GangLaunches};
 
 use crate::Notice;
 use crate::memory::Record;

@@ -27,23 +27,26 @@ pub struct CapacityBuffer {
     pub conditions: Conditions,
 }
 
-/// The room that a buffer asks for.
+/// How many pods a buffer asks room for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BufferSize {
-    pub pod: Pod,
     pub count: u32,
     /// What the count would be without the namespace's ResourceQuotas.
     pub wanted: u32,
 }
 
+/// A buffer's pod and size, or why it holds nothing.
+type Sizing = Result<(Pod, BufferSize), String>;
+
 impl CapacityBuffer {
-    fn size<'a>(&self, cluster: &'a Cluster, quotas: &mut QuotaRoom<'a>) -> Result<BufferSize, String> {
+    fn size<'a>(&self, cluster: &'a Cluster, quotas: &mut QuotaRoom<'a>) -> Sizing {
         if self.strategy != ACTIVE_CAPACITY {
             return Err(format!("its provisioningStrategy is {}, and only {ACTIVE_CAPACITY} is served", self.strategy));
         }
         let (pod, replicas) = match (&self.template, &self.workload) {
             (Some(template), _) => (cluster.pod_from_template(&self.key.sibling(template))?, None),
             (None, Some(target)) => {
-                let missing = || match Kind::named(&target.kind) {
+                let missing = || match Kind::named(&target.kind).filter(|kind| *kind != Kind::VolcanoJob) {
                     Some(_) => format!("{} {} is not found", target.kind, target.name),
                     None => format!("the pods of a {} are not known; use a podTemplateRef", target.kind),
                 };
@@ -64,13 +67,14 @@ impl CapacityBuffer {
         let too_many = || format!("it asks for {wanted} pods, and the limit is {MOST_BUFFER_PODS}");
         let wanted = u32::try_from(wanted).ok().filter(|count| *count <= MOST_BUFFER_PODS).ok_or_else(too_many)?;
         let pod = Pod { policy: Shared::new(PodPolicy::default()), ..pod };
-        Ok(BufferSize { count: quotas.take(&pod, wanted, cluster), pod, wanted })
+        let count = quotas.take(&pod, wanted, cluster);
+        Ok((pod, BufferSize { count, wanted }))
     }
 }
 
 impl Cluster {
-    /// Returns each buffer with its size, or with why it holds nothing. Those of one namespace share its quotas.
-    pub fn buffer_sizes(&self) -> Vec<(&CapacityBuffer, Result<BufferSize, String>)> {
+    /// The buffers of one namespace share its quotas.
+    pub fn buffer_sizes(&self) -> Vec<(&CapacityBuffer, Sizing)> {
         let buffers: Vec<_> = self.capacity_buffers.values().collect();
         let mut sizes = Vec::new();
         for neighbours in buffers.chunk_by(|a, b| a.key.namespace == b.key.namespace) {

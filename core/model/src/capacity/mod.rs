@@ -36,15 +36,16 @@ impl Pod {
     /// Returns a copy that holds room for an object. Its name has slashes, so no real pod has it.
     pub fn as_placeholder(&self, kind: Kind, object: &ObjectKey, index: impl Display) -> Pod {
         let owner = Shared::new(Owner { kind: kind.as_str().into(), name: object.name.clone() });
-        let key = object.sibling(&format!("{kind}/{}/{index}", object.name).into());
+        let key = object.sibling(&format!("{}/{}/{index}", kind.as_str(), object.name).into());
         Pod { key, owner: Some(owner.clone()), predicted_by: Some(owner), ..self.clone() }
     }
 
-    /// Returns the ProvisioningRequest or CapacityBuffer for which this pod only holds room.
+    /// Returns the ProvisioningRequest, CapacityBuffer or PodGroup for which this pod only holds room.
     pub fn placeholder_of(&self) -> Option<(Kind, ObjectKey)> {
         let owner = self.predicted_by.as_ref()?;
-        let kind =
-            [Kind::ProvisioningRequest, Kind::CapacityBuffer].into_iter().find(|kind| owner.kind == kind.as_str())?;
+        let kind = [Kind::ProvisioningRequest, Kind::CapacityBuffer, Kind::VolcanoPodGroup]
+            .into_iter()
+            .find(|kind| owner.kind == kind.as_str())?;
         Some((kind, self.key.sibling(&owner.name)))
     }
 }

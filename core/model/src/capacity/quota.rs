@@ -32,7 +32,7 @@ impl CapacityQuota {
         let machine = if node.capacity.is_empty() { &node.allocatable } else { &node.capacity };
         let is_counted = resource == keys::NVIDIA_GPU && self.selector.matches(&node.labels);
         self.taken_by(resource, &node.labels, machine).max(if is_counted {
-            cluster.devices.gpus_on(&node.name)
+            cluster.devices.nvidia_gpus_on(&node.name)
         } else {
             0
         })

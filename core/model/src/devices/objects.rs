@@ -50,6 +50,9 @@ pub struct PublishedDevice {
     pub taints: Vec<Taint>,
     /// Under `perDeviceNodeSelection`, this stands in for the slice's.
     pub reach: Option<Reach>,
+    /// `bindsToNode`: once allocated, it serves only the node that it was allocated for.
+    #[serde(default)]
+    pub binds_to_node: bool,
 }
 
 /// It taints the devices that match all that it states.
@@ -172,10 +175,20 @@ impl DeviceObjects {
 
     /// Returns how many GPUs are published for this node alone.
     pub fn gpus_on(&self, node: &Name) -> i64 {
+        self.gpus_of_drivers(node, |_| true)
+    }
+
+    /// Returns those of them that limits count as `nvidia.com/gpu`.
+    pub fn nvidia_gpus_on(&self, node: &Name) -> i64 {
+        self.gpus_of_drivers(node, |driver| driver == "gpu.nvidia.com")
+    }
+
+    fn gpus_of_drivers(&self, node: &Name, is_wanted: impl Fn(&str) -> bool) -> i64 {
         if self.local_slices.is_empty() {
             return 0;
         }
-        self.pools_on(node).iter().map(|pool| count_gpus(pool.devices().map(|own| (&*own.device, 1)))).sum()
+        let pools = self.pools_on(node).into_iter().filter(|pool| is_wanted(pool.driver()));
+        pools.map(|pool| count_gpus(pool.devices().map(|own| (&*own.device, 1)))).sum()
     }
 
     /// Returns the class whose devices stand in for an extended resource on a node that does not advertise it. Of two

@@ -1,11 +1,13 @@
 //! Pods that are of use only together.
 
 mod request;
+mod volcano;
 
 use std::fmt;
 
 pub use request::*;
 use serde::{Deserialize, Serialize};
+pub use volcano::*;
 
 use crate::{Cluster, Kind, Name, ObjectKey, Pod, Time};
 
@@ -50,6 +52,9 @@ pub struct PodGroup {
     pub minimums: Vec<(Name, u32)>,
     /// All its nodes must have one value of this label.
     pub topology_key: Option<Name>,
+    /// Only Volcano's have this.
+    #[serde(default)]
+    pub entry: Option<Box<QueueEntry>>,
 }
 
 /// What is asked of a gang.
@@ -97,9 +102,8 @@ impl Cluster {
         let object = (id.kind, id.key.clone());
         let group = self.pod_groups.get(&object);
         match group.and_then(|own| Some((own, own.minimums.iter().find(|(name, _)| *name == id.part.0)?.1))) {
-            Some((group, minimum)) => {
-                (minimum > 1 || group.topology_key.is_some()).then_some(Gang::Group(group, minimum))
-            }
+            Some((group, minimum)) => (minimum > 1 || group.topology_key.is_some() || self.awaits_enqueuing(id))
+                .then_some(Gang::Group(group, minimum)),
             // kube-scheduler waits for its own groups. The labels of the others also outlive their schedulers.
             None => (matches!(id.kind, Kind::NativePodGroup | Kind::NativeWorkload)
                 || self.malformed.contains_key(&object))

@@ -57,7 +57,7 @@ pub enum KeepReason {
     Headroom(Name),
     #[error("it holds room for CapacityBuffer {0}")]
     Buffer(ObjectKey),
-    #[error("it is kept for the pods of ProvisioningRequest {0}")]
+    #[error("it is kept for the pods of the gang {0}, which have yet to come")]
     Booked(ObjectKey),
     #[error("it is unneeded, and goes in {} if that lasts", format_duration(*.0))]
     Waiting(Duration),
@@ -181,7 +181,7 @@ impl KeepReason {
             Self::Growth => "set --hold-room-for-growth=false".into(),
             Self::Headroom(_) => "lower plimsoll.dev/headroom".into(),
             Self::Buffer(_) => "make the buffer smaller".into(),
-            Self::Booked(_) => "start its pods, or delete the request".into(),
+            Self::Booked(_) => "start its pods, or delete its ProvisioningRequest or Job".into(),
             Self::OutsideWindow(_) => "wait, or widen plimsoll.dev/disruption-window".into(),
             Self::Queued(setting) | Self::Cooldown { flag: setting, .. } => format!("wait, or change {setting}"),
             Self::RecentFailure => "see the node's ScaleDownFailed event".into(),

@@ -44,6 +44,8 @@ pub enum WaitReason {
     GangDoesNotFit(Arc<GangMiss>),
     #[error("{gang} buys no node, because {cause}")]
     RequestBuysNothing { gang: Box<GangId>, cause: String },
+    #[error("{gang} buys no node before Volcano enqueues it, because {cause}")]
+    NotEnqueued { gang: Box<GangId>, cause: String },
 }
 
 /// How near a gang has come to getting all its nodes.
@@ -120,6 +122,7 @@ impl WaitReason {
             Self::GangUnknown(gang) => format!("create {gang}, or grant the right to read it"),
             Self::GangDoesNotFit(miss) => miss.cause.remedy(),
             Self::RequestBuysNothing { .. } => format!("make a new request of the class {}", crate::ATOMIC_CLASS),
+            Self::NotEnqueued { .. } => "see its Queue, and the events of its PodGroup".into(),
         }
     }
 }

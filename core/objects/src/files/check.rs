@@ -34,6 +34,9 @@ pub(crate) fn check(object: &Object) -> Result<()> {
         }
         Object::Workload(own) => workload(own),
         Object::PodTemplate(own) => containers(&own.template.resources).at("template.spec"),
+        Object::VolcanoJob(job) => job.tasks.iter().enumerate().try_for_each(|(at, task)| {
+            containers(&task.template.resources).at(format_args!("spec.tasks[{at}].template.spec"))
+        }),
         Object::Namespace(_, own) => labels("metadata.labels", own),
         _ => Ok(()),
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use plimsoll_model::{Cluster, Kind, ObjectKey, Pod, PodTemplate, Siblings, Workload};
+use plimsoll_model::{Cluster, Kind, Object, ObjectKey, Owner, Pod, PodTemplate, Siblings, Workload};
 
 use super::InputError;
 use crate::translate::Classes;
@@ -26,6 +26,7 @@ pub(super) fn admit(cluster: &mut Cluster, key: &ObjectKey, classes: Classes) {
 
 /// Adds, as pending pods, the replicas of each workload that owns no pod in the cluster.
 pub fn add_manifest_pods(cluster: &mut Cluster) -> Result<(), InputError> {
+    add_groups_of_volcano_jobs(cluster);
     let mut workloads = without_pods(cluster);
     let total: u64 = workloads.iter().map(|workload| u64::from(workload.replicas)).sum();
     if let Some(largest) = workloads.iter().max_by_key(|workload| workload.replicas).filter(|_| total > MOST_REPLICAS) {
@@ -50,6 +51,20 @@ pub fn add_manifest_pods(cluster: &mut Cluster) -> Result<(), InputError> {
         cluster.pods.extend(free.into_iter().map(|key| siblings.admit(Pod { key, ..replica.clone() })));
     }
     Ok(())
+}
+
+/// A Volcano Job begins as a PodGroup without pods.
+fn add_groups_of_volcano_jobs(cluster: &mut Cluster) {
+    let is_new = |key: &ObjectKey| {
+        let is_its = |owner: &Owner| Kind::named(&owner.kind) == Some(Kind::VolcanoJob) && owner.name == key.name;
+        let mut entries =
+            cluster.pod_groups.values().filter(|own| own.key.namespace == key.namespace).flat_map(|own| &own.entry);
+        !entries.any(|entry| entry.job.as_ref() == Some(&key.name))
+            && !cluster.pods.in_namespace(&key.namespace).any(|pod| pod.owner.as_deref().is_some_and(is_its))
+    };
+    let groups: Vec<_> =
+        cluster.volcano_jobs.values().flat_map(|job| &job.group).filter(|own| is_new(&own.key)).cloned().collect();
+    groups.into_iter().for_each(|group| _ = cluster.put(Object::PodGroup(group)));
 }
 
 fn without_pods(cluster: &Cluster) -> Vec<Workload> {

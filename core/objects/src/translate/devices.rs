@@ -57,6 +57,7 @@ views! {
         attributes: BTreeMap<String, AttributeView<'a>>,
         capacity: BTreeMap<String, CapacityView<'a>>,
         allow_multiple_allocations: Scalar<'a>,
+        binds_to_node: Scalar<'a>,
         consumes_counters: Vec<CounterSet<'a>>,
         taints: Vec<TaintView<'a>>,
         node_name: Scalar<'a>,
@@ -164,6 +165,7 @@ impl SliceSpec<'_> {
                 device: Shared::new(view.device(&driver)?),
                 taints: view.taints.iter().filter_map(TaintView::taint).collect(),
                 reach: is_per_device.then(own_reach).transpose()?,
+                binds_to_node: view.binds_to_node.flag("bindsToNode")?,
             })
         };
         Ok(ResourceSlice {

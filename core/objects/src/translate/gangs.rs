@@ -6,7 +6,7 @@ use plimsoll_model::{Kind, Name, Object, ObjectKey, PodGroup, PodGroupRef, Provi
 
 use super::annotations::{CONSUMES_REQUEST, GANG_TOPOLOGY_KEY, VOLCANO_GROUP};
 use super::capacity::{FullCondition, Reference, conditions};
-use super::{Metadata, View};
+use super::{Metadata, View, volcano};
 use crate::json::{Map, Problem, Result, Scalar, each, views};
 
 const COSCHEDULING_LABEL: &str = "scheduling.x-k8s.io/pod-group";
@@ -25,10 +25,17 @@ views! {
     pub(super) struct PodGroupView<'a> {
         metadata: Metadata<'a>,
         spec: GroupSpec<'a>,
+        status: GroupStatus<'a>,
+    }
+
+    struct GroupStatus<'a> {
+        phase: Scalar<'a>,
     }
 
     struct GroupSpec<'a> {
         min_member: Scalar<'a>,
+        min_resources: Map<'a>,
+        queue: Scalar<'a>,
         scheduling_policy: Policy<'a>,
         scheduling_constraints: Constraints<'a>,
         pod_groups: Vec<InnerGroup<'a>>,
@@ -105,7 +112,7 @@ pub(super) fn consumed_request(metadata: &Metadata<'_>) -> Option<Name> {
     CONSUMES_REQUEST.iter().find_map(|key| metadata.annotations.get(key)?.stated_name())
 }
 
-fn annotated_topology(metadata: &Metadata<'_>) -> Option<Name> {
+pub(super) fn annotated_topology(metadata: &Metadata<'_>) -> Option<Name> {
     metadata.annotations.get(GANG_TOPOLOGY_KEY)?.stated_name()
 }
 
@@ -115,7 +122,7 @@ impl View for PodGroupView<'_> {
     }
 
     fn translate(&self, kind: Kind, key: ObjectKey) -> Result<Object> {
-        let Self { metadata, spec } = self;
+        let Self { metadata, spec, status } = self;
         let only = |count: Option<u32>| vec![(Name::default(), count.unwrap_or(0))];
         let minimums = match kind {
             Kind::NativeWorkload => each("spec.podGroups", &spec.pod_groups, |own| {
@@ -129,7 +136,9 @@ impl View for PodGroupView<'_> {
         let stated = spec.scheduling_constraints.topology.iter().find_map(|own| own.key.stated_name());
         let (created, topology_key) =
             (metadata.created()?.unwrap_or_default(), stated.or_else(|| annotated_topology(metadata)));
-        Ok(Object::PodGroup(PodGroup { kind, key, created, minimums, topology_key }))
+        let entry = volcano::queue_entry(metadata, &status.phase, &spec.queue, &spec.min_resources);
+        let entry = entry.filter(|_| kind == Kind::VolcanoPodGroup);
+        Ok(Object::PodGroup(PodGroup { kind, key, created, minimums, topology_key, entry }))
     }
 }
 

@@ -21,6 +21,7 @@ mod policy;
 mod quota;
 mod selector;
 mod storage;
+mod volcano;
 mod workload;
 
 pub(crate) use gangs::TOPOLOGY_VALUE;
@@ -154,6 +155,8 @@ pub(crate) fn view(kind: Kind, json: &str) -> Result<Box<dyn View + '_>> {
         Kind::PodTemplate => boxed::<capacity::PodTemplateView>(json),
         Kind::CapacityBuffer => boxed::<capacity::BufferView>(json),
         Kind::CapacityQuota => boxed::<capacity::CapacityQuotaView>(json),
+        Kind::VolcanoJob => boxed::<volcano::JobView>(json),
+        Kind::VolcanoQueue => boxed::<volcano::QueueView>(json),
         Kind::ProvisioningRequest => boxed::<gangs::RequestView>(json),
         Kind::CoschedulingPodGroup | Kind::VolcanoPodGroup | Kind::NativePodGroup | Kind::NativeWorkload => {
             boxed::<gangs::PodGroupView>(json)

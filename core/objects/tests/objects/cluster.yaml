@@ -275,7 +275,24 @@ spec: {minMember: 2}
 apiVersion: scheduling.volcano.sh/v1beta1
 kind: PodGroup
 metadata: {name: train, namespace: shop}
-spec: {minMember: 3, queue: default}
+spec: {minMember: 3, queue: default, minResources: {cpu: 3, requests.cpu: 3, count/pods: 3}}
+status: {phase: Inqueue}
+---
+apiVersion: scheduling.volcano.sh/v1beta1
+kind: Queue
+metadata: {name: default}
+spec: {parent: root, capability: {cpu: 8}}
+status: {state: Open, allocated: {cpu: 500m}}
+---
+apiVersion: batch.volcano.sh/v1alpha1
+kind: Job
+metadata: {name: train, namespace: shop, uid: v}
+spec:
+  minAvailable: 3
+  tasks:
+    - name: worker
+      replicas: 4
+      template: {spec: {containers: [{name: main, args: [SECRET], resources: {requests: {cpu: 1}}}]}}
 ---
 apiVersion: scheduling.k8s.io/v1alpha2
 kind: PodGroup

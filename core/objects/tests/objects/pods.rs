@@ -193,7 +193,8 @@ fn an_owner_of_another_api_group_is_not_taken_for_the_built_in_kind() {
     };
     let kind = |api_version, kind| Kind::named(&owned_by(api_version, kind).owner.unwrap().kind);
     assert_eq!((kind("batch/v1", "Job"), kind("", "Job")), (Some(Kind::Job), Some(Kind::Job)));
-    assert_eq!((kind("batch.volcano.sh/v1alpha1", "Job"), kind("apps.kruise.io/v1beta1", "StatefulSet")), (None, None));
+    assert_eq!(kind("batch.volcano.sh/v1alpha1", "Job"), Some(Kind::VolcanoJob));
+    assert_eq!((kind("example.com/v1", "Job"), kind("apps.kruise.io/v1beta1", "StatefulSet")), (None, None));
     assert!(owned_by("apps.kruise.io/v1alpha1", "DaemonSet").is_node_local());
 }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use itertools::Itertools;
-use plimsoll_model::{Bounds, Labels, Name, NodeState, Refusal, Resources, Setting, keys};
+use plimsoll_model::{Bounds, Cluster, Labels, Name, NodeState, Refusal, Resources, Setting, keys};
+use rustc_hash::FxHashMap;
 
 use super::shared_limits::shared_limits;
 use super::{MOST_NODES, Origin, PlannedNode, PlannedOffering};
@@ -17,6 +18,8 @@ struct Limit {
     measure: Measure,
     bounds: Bounds,
     total: i64,
+    /// The GPUs of the nodes whose capacity does not show them all.
+    unlisted_gpus: FxHashMap<Name, i64>,
 }
 
 enum Measure {
@@ -41,6 +44,14 @@ impl Measure {
     fn of_node(&self, planned: &PlannedNode) -> i64 {
         let (Origin::Existing(node, _), false) = (planned.origin, planned.is_virtual) else { return 0 };
         self.of(&node.labels, if node.capacity.is_empty() { &node.allocatable } else { &node.capacity })
+    }
+
+    /// A node's capacity never shows the GPUs that a DRA driver serves.
+    fn of_devices(&self, planned: &PlannedNode, cluster: &Cluster) -> i64 {
+        let (Self::Gpus(_), Origin::Existing(node, _), false) = (self, planned.origin, planned.is_virtual) else {
+            return 0;
+        };
+        self.of(&node.labels, &Resources::default().with(keys::NVIDIA_GPU, cluster.devices.nvidia_gpus_on(&node.name)))
     }
 
     fn of_new_node(&self, offering: &PlannedOffering) -> i64 {
@@ -94,22 +105,28 @@ impl Limits {
         ];
         let gpus = settings.gpus.iter().map(|(kind, bounds)| (Setting::GpuTotal, Measure::Gpus(kind.clone()), *bounds));
         let limit = |(flag, measure, bounds): (_, Measure, _)| {
-            let existing = planned_nodes.iter().map(|planned| match (planned.origin, planned.offering) {
-                // A node's capacity never shows the GPUs that a DRA driver serves.
-                (Origin::Existing(_, state), Some(offering))
-                    if state == NodeState::Booting
-                        || (state != NodeState::Gone && offerings[offering].has_devices()) =>
-                {
-                    measure.of_node(planned).max(measure.of_new_node(&offerings[offering]))
+            let (mut existing, mut unlisted_gpus) = (0, FxHashMap::default());
+            for planned in planned_nodes {
+                let Origin::Existing(node, state) = planned.origin else { continue };
+                if state == NodeState::Gone {
+                    continue;
                 }
-                (Origin::Existing(_, state), _) if state != NodeState::Gone => measure.of_node(planned),
-                _ => 0,
-            });
+                // A driver may have yet to publish, or be restarting.
+                let offering = planned.offering.map(|own| &offerings[own]);
+                let expected = offering.filter(|own| state == NodeState::Booting || own.has_devices());
+                let expected = expected.map_or(0, |own| measure.of_new_node(own));
+                let listed = measure.of_node(planned);
+                let amount = listed.max(expected).max(measure.of_devices(planned, input.cluster));
+                if amount > listed && matches!(measure, Measure::Gpus(_)) {
+                    unlisted_gpus.insert(node.name.clone(), amount);
+                }
+                existing = amount.saturating_add(existing);
+            }
             let upcoming = offerings
                 .iter()
                 .filter(|own| own.upcoming > 0)
                 .map(|own| measure.of_new_node(own).saturating_mul(own.upcoming.into()));
-            Limit { flag, bounds, total: existing.chain(upcoming).fold(0, i64::saturating_add), measure }
+            Limit { flag, bounds, total: upcoming.fold(existing, i64::saturating_add), measure, unlisted_gpus }
         };
         let cluster: Vec<_> = fixed.into_iter().chain(gpus).map(limit).collect();
         let left = |own: &PlannedOffering| own.group.max.saturating_sub(own.group.size).min(MOST_NODES);
@@ -165,7 +182,11 @@ impl Limits {
     /// Takes the node out of the surplus. Fails with the flag whose minimum that would pass.
     pub fn debit(&self, surplus: &mut [i64], planned: &PlannedNode) -> Result<(), Setting> {
         for (surplus, limit) in surplus.iter_mut().zip(&self.cluster) {
-            let amount = limit.measure.of_node(planned);
+            let unlisted = match planned.origin {
+                Origin::Existing(node, _) => limit.unlisted_gpus.get(&node.name).copied(),
+                _ => None,
+            };
+            let amount = unlisted.unwrap_or_else(|| limit.measure.of_node(planned));
             *surplus = surplus.saturating_sub(amount);
             if amount > 0 && *surplus < 0 {
                 return Err(limit.flag);

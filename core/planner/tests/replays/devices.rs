@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_inventory::Inventory;
-use plimsoll_model::{Attribute, Cluster, Kind, Settings, keys};
+use plimsoll_model::{Attribute, Bounds, Cluster, Kind, Settings, keys};
 use plimsoll_planner::{Plan, plan};
 use plimsoll_random_clusters::read;
 use serde_json::{Value, json};
@@ -238,4 +238,49 @@ fn a_limit_on_gpus_counts_those_that_are_devices() {
     group["metadata"]["annotations"]["plimsoll.dev/max-resources"] = json!("nvidia.com/gpu=12");
     let outcome = bought(&[&gpu_node("n0", &group, 4), &[group], &pending("x", exactly(request(4, "true")), 5)]);
     assert!(outcome.starts_with("2 gpus, 2 wait"), "{outcome}");
+}
+
+#[test]
+fn the_clusters_bounds_on_gpus_count_those_that_are_devices() {
+    let group = priced("gpus", 4.0, gpus(4, "a"));
+    let nodes = [["n0", "n1", "n2"].map(|name| gpu_node(name, &group, 4)).concat(), vec![group]].concat();
+    let plan_within = |min, max, more: &[Value]| {
+        let mut settings = Settings::default();
+        settings.limits.gpus = vec![(keys::NVIDIA_GPU.into(), Bounds { min, max })];
+        sound_plan(&cluster(&[&nodes, more]), &settings, plan).unwrap()
+    };
+    assert_eq!([0, 4, 5, 12].map(|min| plan_within(min, 99, &[]).removals().count()), [3, 2, 1, 0]);
+
+    let mut foreign = gpu_node("other", &priced("other", 1.0, json!([])), 4);
+    foreign[0]["metadata"]["labels"] = json!({});
+    let pods = pending("x", exactly(request(4, "true")), 9);
+    assert_eq!(plan_within(0, 20, &pods).launches().count(), 2);
+    assert_eq!(plan_within(0, 20, &[pods, foreign].concat()).launches().count(), 1);
+}
+
+#[test]
+fn a_device_that_binds_to_a_node_keeps_its_claims_pods_there_also_while_it_is_being_attached() {
+    let group = priced("cpu", 1.0, json!([]));
+    let slice = |binds: bool| {
+        let device = json!({"name": "far", "bindsToNode": binds, "bindingConditions": ["attached"]});
+        let spec = json!({"driver": GPU, "allNodes": true, "pool": {"name": "fabric"}, "devices": [device]});
+        json!({"kind": "ResourceSlice", "metadata": {"name": "fabric"}, "spec": spec})
+    };
+    let mut claim =
+        json!({"kind": "ResourceClaim", "metadata": {"name": "one"}, "spec": {"devices": exactly(request(1, "true"))}});
+    let users = [0, 1].map(|at| {
+        pod("x", at, json!({"cpu": 40}), json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "one"}]}))
+    });
+    assert_eq!(bought(&[&[group.clone(), slice(false), claim.clone()], &users]), "2 cpu");
+    assert!(bought(&[&[group.clone(), slice(true), claim.clone()], &users]).starts_with("1 cpu, 1 wait"));
+
+    // The scheduler allocates the claim, and binds the pod only once the conditions hold.
+    let here = json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]}]);
+    let results = json!([{"request": "card", "driver": GPU, "pool": "fabric", "device": "far"}]);
+    claim["status"] =
+        json!({"allocation": {"devices": {"results": results}, "nodeSelector": {"nodeSelectorTerms": here}}});
+    let nodes = ["n0", "n1"].map(|name| node(name, &group));
+    let plan = plan_of(&cluster(&[&[group, slice(true), claim], &nodes, &users[..1]]), true);
+    assert_eq!(Vec::from_iter(plan.removals().map(|removal| removal.node.as_str())), ["n0"]);
+    assert_eq!(plan.launches().count(), 0);
 }

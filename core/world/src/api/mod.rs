@@ -2,6 +2,7 @@
 
 mod capacity;
 mod eviction;
+mod gpus;
 mod marks;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -34,8 +35,7 @@ pub(crate) struct Api {
     pub rollouts: BTreeMap<ObjectKey, Rollout>,
     /// How many more of its pods must succeed, for each Job that ends.
     pub completions_left: BTreeMap<ObjectKey, u32>,
-    /// What the pods on nodes request.
-    pub used_gpus: f64,
+    pub used_gpus: gpus::UsedGpus,
     /// By budget, the disruptions that were granted for pods that then stayed.
     debits: BTreeMap<ObjectKey, u32>,
     versions: BTreeMap<ObjectKey, u64>,
@@ -183,6 +183,10 @@ impl Api {
                 self.mark_deployment_stale(Some(&(kind, key.clone())));
                 self.stale.workloads.insert((kind, key));
             }
+            Kind::ResourceClaim => {
+                self.used_gpus.update_claim(&key, &self.cluster);
+                self.stale.queue = true;
+            }
             _ => self.stale.queue = true,
         }
     }
@@ -210,11 +214,7 @@ impl Api {
         };
 
         self.scheduler_cache.update_pod(old, new);
-        let gpus = |pod: Option<&Pod>| {
-            pod.filter(|pod| pod.node().is_some() && !pod.is_finished())
-                .map_or(0.0, |pod| pod.spec.requests.gpus() as f64)
-        };
-        self.used_gpus += gpus(new) - gpus(old);
+        self.used_gpus.update_pod(old, new);
         let is_alive = |pod: Option<&Pod>| pod.is_some_and(|pod| !pod.is_finished());
         if is_alive(old) != is_alive(new) && new.or(old).is_some_and(|pod| self.cluster.wants_devices(&pod.spec)) {
             self.stale.claimants.insert(key.clone());
@@ -320,6 +320,8 @@ pub(crate) fn objects_of(cluster: &Cluster) -> impl Iterator<Item = Object> {
         .chain(cluster.controls.values().cloned().map(Object::Controls))
         .chain(cluster.pod_templates.values().cloned().map(Object::PodTemplate))
         .chain(cluster.pod_groups.values().cloned().map(Object::PodGroup))
+        .chain(cluster.volcano_jobs.values().map(|own| Object::VolcanoJob(own.clone().into())))
+        .chain(cluster.volcano_queues.values().cloned().map(Object::VolcanoQueue))
         .chain(cluster.provisioning_requests.values().map(|own| Object::ProvisioningRequest(own.clone().into())))
         .chain(cluster.capacity_buffers.values().map(|own| Object::CapacityBuffer(own.clone().into())))
         .chain(cluster.capacity_quotas.values().cloned().map(Object::CapacityQuota))

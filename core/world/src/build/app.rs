@@ -130,7 +130,7 @@ impl App {
         let (kind, key) = (Kind::CoschedulingPodGroup, self.workload.key.clone());
         let named = PodGroupRef { kind, name: key.name.clone(), part: Default::default() };
         let (minimums, topology_key) = (vec![(Name::default(), minimum)], topology_key.map(Name::from));
-        self.pod_group = Some(PodGroup { kind, key, created: Time::default(), minimums, topology_key });
+        self.pod_group = Some(PodGroup { kind, key, created: Time::default(), minimums, topology_key, entry: None });
         self.policy(|policy| policy.pod_group = Some(named))
     }
 

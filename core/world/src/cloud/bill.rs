@@ -42,7 +42,7 @@ impl World {
         commitments.sort_by(|a, b| b.0.discount.total_cmp(&a.0.discount));
         charges.fold(Bill::default(), |bill, charge| Bill {
             machines: bill.machines + 1,
-            gpus: bill.gpus.saturating_add(charge.node.allocatable.gpus()),
+            gpus: bill.gpus.saturating_add(charge.node.gpus()),
             price: bill.price + charge.after(&mut commitments),
         })
     }

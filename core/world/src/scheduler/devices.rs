@@ -247,10 +247,11 @@ impl<'a> Search<'a> {
         let chosen = || self.chosen.iter().filter(|own| own.claim == claim);
         let mut term = NodeTerm::default();
         for own in chosen() {
-            match self.devices[own.device].2 {
-                Reach::Node(_) => term.name = vec![Operator::In(vec![node.name.clone()])],
-                Reach::Nodes(nodes) => term.labels.0.extend(nodes.0.iter().flat_map(|own| &own.labels.0).cloned()),
-                Reach::All => {}
+            let (_, device, reach) = self.devices[own.device];
+            match (reach, device.binds_to_node) {
+                (Reach::Node(_), _) | (_, true) => term.name = vec![Operator::In(vec![node.name.clone()])],
+                (Reach::Nodes(nodes), _) => term.labels.0.extend(nodes.0.iter().flat_map(|own| &own.labels.0).cloned()),
+                (Reach::All, _) => {}
             }
         }
         Allocation {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll_model::{NodeDevices, keys, parse_devices};
+use plimsoll_model::{DeviceObject, NodeDevices, keys, parse_devices};
 use plimsoll_world::{App, Group};
 
 use crate::support::*;
@@ -109,4 +109,19 @@ fn a_gang_gets_devices_for_all_its_members_or_none() {
     world.annotate("gpu", "max-size", 5);
     world.within(minutes(5), |world| world.ready("train") == 5);
     assert_eq!(world.target("gpu"), 3);
+}
+
+#[test]
+fn gpu_hours_count_each_device_once_whether_it_is_claimed_or_requested() {
+    let mut world = with_claims([gpu_group("gpu", 4, seconds(0)).nodes(1).set("min-size", 1)]);
+    let mut class = world.cluster().devices.classes.values().next().unwrap().clone();
+    class.extended_resource = Some(keys::NVIDIA_GPU.into());
+    world.put(DeviceObject::Class(class).into());
+    world.add_app(App::new("claims").claims("gpu").replicas(2));
+    world.add_app(App::new("requests").request(keys::NVIDIA_GPU, 1));
+    world.run(hours(1));
+    world.scale("claims", 0);
+    world.run(hours(1));
+    let totals = world.totals();
+    assert_eq!([totals.gpu_hours, totals.used_gpu_hours].map(|hours| (hours * 10.0).round()), [80.0, 40.0]);
 }

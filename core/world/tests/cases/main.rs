@@ -36,4 +36,5 @@ mod support;
 mod surges;
 mod templates;
 mod upgrade;
+mod volcano;
 mod workloads;

@@ -23,6 +23,8 @@
   resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates, devicetaintrules]
   verbs: {{ $read }}
 - {apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh], resources: [podgroups], verbs: {{ $read }}}
+- {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: {{ $read }}}
+- {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: {{ $read }}}
 - {apiGroups: [scheduling.k8s.io], resources: [podgroups, workloads], verbs: {{ $read }}}
 - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests, capacitybuffers, capacityquotas], verbs: {{ $read }}}
 # Noticing a live Cluster Autoscaler

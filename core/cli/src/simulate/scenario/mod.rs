@@ -96,6 +96,10 @@ impl Scenario {
         if cluster.node_groups.is_empty() {
             return Err(document.error("there is no node group to scale; add a NodeGroup with a template").into());
         }
+        for key in std::mem::take(&mut cluster.volcano_jobs).into_keys() {
+            let message = "it is left out, since Volcano's controller is not simulated; use a Job with a PodGroup";
+            warnings.push(Warning::new(plimsoll_model::Kind::VolcanoJob, key, message));
+        }
         devices::give_machines_devices(&mut cluster);
         let variants = variants(&document, &spec, flags, compared)?;
         let scenario = Self::from_spec(&document, spec, cluster, variants, warnings);

@@ -15,9 +15,10 @@ const LIMITED: &str = "LimitedByQuotas";
 pub(super) fn updates<'a>(plan: &Plan, context: StepContext<'a>) -> Vec<Update<'a>> {
     let (cluster, now) = (context.cluster, context.now.wall);
     let rooms: BTreeMap<_, _> = plan.buffers.iter().map(|own| (&own.key, &own.room)).collect();
-    let updates = cluster.buffer_sizes().into_iter().filter_map(|(buffer, size)| {
+    let updates = plan.buffer_sizes.iter().filter_map(|(key, size)| {
+        let buffer = cluster.capacity_buffers.get(key)?;
         let mut conditions = buffer.conditions.clone();
-        match &size {
+        match size {
             Ok(size) => {
                 conditions.set(READY, true, "AttributesSetSuccessfully", "its size is known", now);
                 if size.count < size.wanted {
@@ -39,7 +40,7 @@ pub(super) fn updates<'a>(plan: &Plan, context: StepContext<'a>) -> Vec<Update<'
             Some(Room::Missing(reason)) => conditions.set(PROVISIONING, false, reason.code(), reason.to_string(), now),
             None => conditions.set(PROVISIONING, false, "BufferIsEmpty", "it holds no room", now),
         }
-        let replicas = size.map_or(0, |size| size.count);
+        let replicas = size.as_ref().map_or(0, |size| size.count);
         let template = buffer.template.as_ref().and_then(|name| cluster.pod_templates.get(&buffer.key.sibling(name)));
         let is_stale = buffer.reported_replicas != Some(replicas)
             || buffer.reported_generation != template.map(|own| own.generation);

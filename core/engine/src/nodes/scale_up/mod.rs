@@ -2,6 +2,7 @@
 
 mod config_hash;
 mod daemon_cordons;
+mod enqueue_waits;
 mod gang_launches;
 mod purchase_backoffs;
 mod purchases;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use config_hash::ConfigHash;
+pub use enqueue_waits::EnqueueWaits;
 pub use gang_launches::GangLaunches;
 use plimsoll_inventory::Cloud;
 use plimsoll_model::clock::Now;
@@ -30,6 +32,7 @@ const FILLING_TIME: Duration = Duration::from_mins(1);
 #[derive(Default)]
 pub struct ScaleUp {
     pub daemon_cordons: daemon_cordons::DaemonCordons,
+    pub enqueue_waits: EnqueueWaits,
     pub gang_launches: GangLaunches,
     pub steering: steering::Steering,
     pub purchases: purchases::Purchases,
@@ -71,6 +74,7 @@ impl ScaleUp {
             wanted.clear();
             out.plan_timer.plan_by(context.now.at);
         }
+        self.enqueue_waits.follow(plan, context, out);
         self.gang_launches.follow(plan, &wanted, context);
         let bought = self.purchases.launch((plan, &wanted), &pods, predicted, context, cloud, out);
         self.purchases.keep_reservations(plan, &wanted, &pods, context.now.at);
@@ -96,6 +100,7 @@ impl ScaleUp {
     }
 
     pub fn save(&self, record: &mut Record, now: Now) {
+        record.enqueue_waits = self.enqueue_waits.clone();
         record.gangs = self.gang_launches.clone();
         self.purchases.save(record, now);
         self.purchase_backoffs.save(record, now);
@@ -103,6 +108,7 @@ impl ScaleUp {
     }
 
     pub fn restore(&mut self, record: &Record, now: Now) {
+        self.enqueue_waits = record.enqueue_waits.clone();
         self.gang_launches = record.gangs.clone();
         self.purchases.restore(record, now);
         self.purchase_backoffs.restore(record, now);
