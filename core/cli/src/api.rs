@@ -10,8 +10,7 @@ use serde_json::Value;
 
 use crate::flags::Connection;
 
-const NO_CLUSTER: &str =
-    "no cluster is configured; set KUBECONFIG or pass --kubeconfig. `plan` and `explain` also read files, with -f";
+const NO_CLUSTER: &str = "no cluster is configured; set KUBECONFIG or pass --kubeconfig. `plan`, `explain` and `recommend` also read files, with -f";
 
 impl Connection {
     pub async fn config(&self) -> Result<Config> {

@@ -107,8 +107,7 @@ fn is_unstated(name: &str, resources: &PodResources) -> bool {
     let resource = Name::from(limited.or(name.strip_prefix("requests.")).unwrap_or(name));
     let mut stated = resources.containers.iter().map(|own| if limited.is_some() { &own.limits } else { &own.requests });
     [keys::CPU, keys::MEMORY].contains(&resource.as_str())
-        && resources.pod_requests.is_empty()
-        && resources.pod_limits.is_empty()
+        && !resources.has_pod_level()
         && stated.any(|amounts| !amounts.contains_key(&resource))
 }
 

@@ -17,8 +17,8 @@ mod translate;
 
 pub use api::{Api, api_of, kind_of, versions_of};
 pub use autoscalers::{
-    autoscaler_status, checkpoint_object, parse_samples, parse_scale, scaling_api, sized_quantities, translate_scaling,
-    translate_watched,
+    autoscaler_status, checkpoint_object, parse_samples, parse_scale, scaling_api, sized_quantities, sizes_patch,
+    translate_scaling, translate_watched,
 };
 pub use capacity_status::capacity_status;
 pub use catalog::{commitment_object, instance_type_object, open_group_object, yaml_document};

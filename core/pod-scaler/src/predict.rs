@@ -1,7 +1,7 @@
 //! Pods that do not exist yet, for the planner.
 
 use plimsoll_model::autoscaling::Target;
-use plimsoll_model::{Cluster, ContainerKind, Name, Pod, PodResources, PodSpec, Shared};
+use plimsoll_model::{Cluster, Container, Name, Pod, PodResources, PodSpec, Shared};
 
 /// No autoscaler predicts more pods, so that a wrong metric with a large `maxReplicas` cannot exhaust memory.
 pub(crate) const MOST_PREDICTED: u32 = 5000;
@@ -21,19 +21,19 @@ pub(crate) fn next_replica(target: &Target, pods: &[&Pod], cluster: &Cluster) ->
         return newest.map(|pod| Pod { volumes: Box::default(), ..successor(pod, target.key.name.clone()).unpinned() });
     };
     let replica = cluster.replica_of(workload, target.key.name.clone());
-    // A running container that the template lacks was injected, and will be again.
     let mut resources = (*replica.resources).clone();
-    let running = newest.iter().flat_map(|pod| &pod.resources.containers).filter(|own| own.kind != ContainerKind::Init);
-    let injected = running.filter(|own| replica.resources.containers.iter().all(|known| known.name != own.name));
-    resources.containers.extend(injected.cloned());
+    resources.containers.extend(newest.iter().flat_map(|pod| injected(pod, &replica.resources)));
     Some(with_resources(replica, resources))
+}
+
+/// A running container that the template lacks was injected, and will be again.
+pub(crate) fn injected(pod: &Pod, template: &PodResources) -> Vec<Container> {
+    let is_injected = |own: &&Container| template.containers.iter().all(|known| known.name != own.name);
+    pod.resources.running().filter(is_injected).cloned().collect()
 }
 
 /// An unbound pod like this one. Any new replica has all its labels, which is how it is known to have come.
 pub(crate) fn successor(pod: &Pod, name: Name) -> Pod {
-    let mut resources = (*pod.resources).clone();
-    resources.containers.iter_mut().for_each(|container| container.resize = None);
-    resources.pod_resize = None;
     let successor = Pod {
         key: pod.key.sibling(&name),
         labels: pod.labels.filtered(|key, _| !INSTANCE_LABELS.contains(&key.as_str())),
@@ -43,7 +43,7 @@ pub(crate) fn successor(pod: &Pod, name: Name) -> Pod {
         policy: pod.policy.clone(),
         ..Pod::default()
     };
-    with_resources(successor, resources)
+    with_resources(successor, pod.resources.as_specified())
 }
 
 pub(crate) fn with_resources(pod: Pod, resources: PodResources) -> Pod {

@@ -100,11 +100,16 @@ fn built_in_controller(hpas: &[Value]) -> Finding {
     }
 }
 
+pub async fn serves(api: &Api, kind: ScalingKind) -> bool {
+    let served = api.find_url(&format!("/apis/{}", scaling_api(kind).api_version())).await;
+    items_at(&served.ok().flatten().unwrap_or_default(), "/resources").any(|own| own["kind"] == kind.as_str())
+}
+
 async fn vpa_crds(api: &Api) -> Finding {
-    let served = api.find_url(&format!("/apis/{}", scaling_api(ScalingKind::Vpa).api_version())).await;
-    let served = served.ok().flatten().unwrap_or_default();
-    let mut missing = vec![ScalingKind::Vpa.as_str(), ScalingKind::Checkpoint.as_str()];
-    missing.retain(|kind| items_at(&served, "/resources").all(|own| own["kind"] != *kind));
+    let mut missing = Vec::new();
+    for kind in [ScalingKind::Vpa, ScalingKind::Checkpoint] {
+        missing.extend((!serves(api, kind).await).then_some(kind.as_str()));
+    }
     if missing.is_empty() {
         return Finding::ok("the VPA's CRDs are installed");
     }

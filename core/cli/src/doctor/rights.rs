@@ -3,11 +3,12 @@
 use futures::future::try_join_all;
 use plimsoll_controller::{Api, Collection, Failure};
 use plimsoll_model::Kind;
-use plimsoll_model::autoscaling::{HpaMode, VpaMode};
+use plimsoll_model::autoscaling::{HpaMode, ScalingKind, VpaMode};
 use plimsoll_objects::api_of;
 use serde_json::{Value, json};
 
 use super::cluster::{has_open_groups, unserved_kinds};
+use super::pods::serves;
 use super::{Finding, Severity};
 use crate::clouds::Cloud;
 use crate::flags::Options;
@@ -152,7 +153,11 @@ fn pod_scaling(options: &Options) -> Vec<Purpose> {
 }
 
 pub async fn check(api: &Api, options: &Options, service_account: Option<&str>) -> Vec<Finding> {
-    let purposes = purposes(options, has_open_groups(api).await, &unserved_kinds(api).await);
+    let mut purposes = purposes(options, has_open_groups(api).await, &unserved_kinds(api).await);
+    if options.settings.pods.timetables && serves(api, ScalingKind::ScaledObject).await {
+        let rights = vec![right("list,watch", "scaledobjects.keda.sh")];
+        purposes.push(Purpose("buy ahead of KEDA's cron triggers", Severity::Warning, rights));
+    }
     review(api, options, service_account, "you", purposes).await
 }
 

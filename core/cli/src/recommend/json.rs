@@ -49,6 +49,7 @@ fn workload(advice: &Advice) -> Value {
         "changes": advice.changes(),
         "risk": words::risk(advice.risk()),
         "historySeconds": advice.history().as_secs(),
+        "pod": advice.pod.as_ref().map(container),
         "containers": advice.containers.iter().map(container).collect::<Value>(),
         "remarks": words::remarks(advice),
     })

@@ -2,11 +2,10 @@
 
 use std::io::{self, Write};
 
-use plimsoll_model::ContainerKind;
 use plimsoll_model::autoscaling::{ScalingKind, Target};
-use plimsoll_objects::{scaling_api, sized_quantities, yaml_document};
+use plimsoll_objects::{scaling_api, sizes_patch, yaml_document};
 use plimsoll_pod_scaler::advice::{Advice, ContainerAdvice};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{Findings, words};
 use crate::output::{Out, Safe};
@@ -41,19 +40,8 @@ fn api_version(target: &Target) -> Option<&'static str> {
 
 /// It serves as a strategic merge patch, and for a server-side apply.
 pub fn patch(advice: &Advice, api_version: &str) -> Value {
-    let container = |own: &ContainerAdvice| {
-        let parts = [("requests", own.new_requests().collect()), ("limits", own.new_limits().collect())];
-        let parts = parts.map(|(field, amounts)| (field, sized_quantities(&amounts)));
-        let stated =
-            parts.into_iter().filter(|(_, all)| !all.is_empty()).map(|(field, all)| (field.into(), all.into()));
-        json!({"name": own.after.name, "resources": Map::from_iter(stated)})
-    };
-    let mut pod = Map::new();
-    for (field, kind) in [("initContainers", ContainerKind::Sidecar), ("containers", ContainerKind::Main)] {
-        let changed: Vec<_> = advice.containers.iter().filter(|own| own.after.kind == kind && own.changes()).collect();
-        pod.extend((!changed.is_empty()).then(|| (field.into(), changed.into_iter().map(container).collect())));
-    }
-    let (Target { kind, key, .. }, spec) = (&advice.target, json!({"template": {"spec": pod}}));
+    let (Target { kind, key, .. }, spec) =
+        (&advice.target, json!({"template": {"spec": sizes_patch(&advice.changed_amounts())}}));
     json!({
         "apiVersion": api_version,
         "kind": kind,
@@ -65,7 +53,8 @@ pub fn patch(advice: &Advice, api_version: &str) -> Value {
 /// As in a patch, limits stay unless they must grow, and injected containers are left alone.
 pub fn pod_scaler(advice: &Advice, api_version: &str) -> Value {
     let policy = |own: &ContainerAdvice| {
-        let values = if own.new_limits().next().is_some() { "RequestsAndLimits" } else { "RequestsOnly" };
+        let limits_grow = advice.pod.iter().chain([own]).any(|own| own.new_limits().next().is_some());
+        let values = if limits_grow { "RequestsAndLimits" } else { "RequestsOnly" };
         json!({"containerName": own.after.name, "controlledValues": values})
     };
     let others = json!({"containerName": "*", "mode": "Off"});

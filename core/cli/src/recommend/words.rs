@@ -44,9 +44,9 @@ pub fn history(length: Duration) -> String {
     }
 }
 
-/// One row for each container. Only the first names the workload.
+/// One row for each container, after one for any pod-level resources. Only the first names the workload.
 pub fn rows(advice: &Advice) -> impl Iterator<Item = [String; 8]> {
-    advice.containers.iter().enumerate().map(|(at, own)| {
+    advice.parts().enumerate().map(|(at, own)| {
         let first = |text: String| if at == 0 { text } else { String::new() };
         [
             first(advice.target.to_string()),
@@ -70,10 +70,10 @@ fn change(own: &ContainerAdvice, resource: &str) -> String {
 /// What there is to know of a workload beyond its row.
 pub fn remarks(advice: &Advice) -> Vec<String> {
     let mut remarks = Vec::new();
-    for own in &advice.containers {
+    for own in advice.parts() {
         let name = &own.before.name;
         if own.oom_kills > 0 {
-            remarks.push(format!("{name} was OOM-killed in {}", counted(own.oom_kills, "pod")));
+            remarks.push(format!("{name} ran out of memory in {}", counted(own.oom_kills, "pod")));
         }
         for (resource, evidence) in SIZED.into_iter().zip([own.cpu, own.memory]) {
             let [before, after] = [&own.before, &own.after].map(|own| own.requests.get(&resource.into()));

@@ -62,6 +62,8 @@ fn usage_is_read_in_any_stated_unit_and_refused_in_none() {
         "time,workload,cpu,memory\n2026-01-05 09:00,web,250m,512Mi\n",
         "Pod;Namespace;Time;CPU (cores);Memory (GiB)\r\nweb-5d4f8c7b9d-x2x7k;shop;25.01.2026 09:00;0,25;0,5\r\n",
         "ts,namespace,pod,container,cpu_millicores,cpu_request,memory\n1767603600,shop,web-0,app,250,1000,536870912\n",
+        "Usage by pod\ntime,workload,cpu,memory\nUTC,,millicores,[MiB]\n2026-01-05 09:00,web,250,512\n",
+        "Usage by pod,,,\ntime,workload,cpu,memory\n2026-01-05 09:00,web,250m,512Mi\n",
         "date,time,namespace,workload,cpu,mem_mi\n2026-01-05,09:00,shop,web,0.25,100\n2026-01-05,09:00,shop,web,0.1,512\n",
     ] {
         assert_eq!(peaks(usage), [0.25, f64::from(512 << 20)], "{usage}");

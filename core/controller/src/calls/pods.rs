@@ -3,9 +3,9 @@
 use kube::core::params::Patch;
 use plimsoll_engine::LivePod;
 use plimsoll_model::autoscaling::{AutoscalerStatus, Checkpoint, Id, ScalingKind, Target};
-use plimsoll_model::{ContainerKind, Kind, Name, ObjectKey, PodResources};
+use plimsoll_model::{Kind, Name, ObjectKey, PodResources};
 use plimsoll_objects::annotations::{DELETION_COST, OUR_DELETION_COST};
-use plimsoll_objects::{apply_nomination, autoscaler_status, checkpoint_object, sized_quantities};
+use plimsoll_objects::{apply_nomination, autoscaler_status, checkpoint_object, sizes_patch};
 use serde_json::{Value, json};
 
 use super::nodes::pod_from;
@@ -62,17 +62,7 @@ pub async fn nominate(api: &Api, key: &ObjectKey, uid: &str, node: &str) -> Resu
 }
 
 pub async fn resize(api: &Api, pod: &ObjectKey, uid: &str, version: &str, sized: &PodResources) -> Result<(), Failure> {
-    let mut patch = json!({"metadata": {"uid": uid, "resourceVersion": version}});
-    for (list, kind) in [("initContainers", ContainerKind::Sidecar), ("containers", ContainerKind::Main)] {
-        let containers = sized.containers.iter().filter(|own| own.kind == kind).map(|own| {
-            let [requests, limits] = [&own.requests, &own.limits].map(sized_quantities);
-            json!({"name": own.name, "resources": {"requests": requests, "limits": limits}})
-        });
-        let containers: Vec<_> = containers.collect();
-        if !containers.is_empty() {
-            patch["spec"][list] = containers.into();
-        }
-    }
+    let patch = json!({"metadata": {"uid": uid, "resourceVersion": version}, "spec": sizes_patch(sized)});
     api.patch(&ObjectRef::of(Kind::Pod, pod).subresource("resize"), Patch::Strategic(&patch)).await.map(drop)
 }
 

@@ -39,6 +39,8 @@ impl<'a> PodPatch<'a> {
             self.merge(&format!("{path}/requests"), sized_quantities(&container.requests));
             self.merge(&format!("{path}/limits"), sized_quantities(&container.limits));
         }
+        self.merge("/spec/resources/requests", sized_quantities(&sized.pod_requests));
+        self.merge("/spec/resources/limits", sized_quantities(&sized.pod_limits));
         self.set(ANNOTATIONS, keys::SIZED_BY, format!("{}/{}", id.kind.as_str(), id.key.name).into());
     }
 

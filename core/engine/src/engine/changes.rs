@@ -77,6 +77,7 @@ impl Engine {
         if is_evicted && self.cluster.deployment_of(pod).is_some_and(Workload::is_surged) {
             self.out.plan_timer.plan_by(self.now.at);
         }
+        self.pods.note_pod(pod);
         if is_new {
             self.fulfil_prediction(pod);
         }

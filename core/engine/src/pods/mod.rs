@@ -99,6 +99,10 @@ impl PodScaling {
         self.store.queue(change, now);
     }
 
+    pub fn note_pod(&mut self, pod: &Pod) {
+        self.store.scaler.note_pod(pod);
+    }
+
     pub fn on_outcome(&mut self, ticket: Ticket, outcome: Outcome, at: PodContext, out: &mut Outbox) {
         let Self { store, calls, decisions, .. } = self;
         let Some(awaited) = calls.take_answered(ticket) else { return };

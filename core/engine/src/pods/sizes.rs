@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use plimsoll_model::autoscaling::{Id, ScalingKind};
 use plimsoll_model::clock::Now;
-use plimsoll_model::{Container, Pause, PodResources};
+use plimsoll_model::{Name, Pause, PodResources};
 use plimsoll_pod_scaler::{Method, Scaler, Sizing, Update};
 
 use super::calls::{Awaited, Calls};
@@ -73,7 +73,7 @@ fn write_for(update: &Update, live: &LivePod, at: PodContext) -> Result<Call, Ap
     let not_now = |why: String| Err(ApiError::new(ApiErrorKind::Conflict, why));
     let is_paused = match at.pause() {
         Pause::Running => false,
-        Pause::ScaleDown => update.method == Method::Evict || lowers_a_request(&live.pod.resources, &update.sized),
+        Pause::ScaleDown => update.method == Method::Evict || live.pod.resources.is_lowered_by(&update.sized),
         Pause::All => true,
     };
     match (update.method, live.pod.protection_at(at.now.wall).map(|own| &own.annotation)) {
@@ -89,19 +89,13 @@ fn write_for(update: &Update, live: &LivePod, at: PodContext) -> Result<Call, Ap
     }
 }
 
-fn lowers_a_request(old: &PodResources, new: &PodResources) -> bool {
-    let is_lower = |(old, new): (&Container, &Container)| {
-        new.requests.iter().any(|(resource, to)| old.requests.get(resource).is_some_and(|from| to < from))
-    };
-    old.containers.iter().zip(&new.containers).any(is_lower)
-}
-
 fn would_restart(live: &LivePod, sized: &PodResources) -> bool {
-    live.pod.resources.containers.iter().zip(&sized.containers).any(|(old, new)| {
-        let mut resources = live.restarts_on.iter().filter(|(container, _)| *container == old.name);
-        resources.any(|(_, name)| {
-            (old.requests.get(name), old.limits.get(name)) != (new.requests.get(name), new.limits.get(name))
-        })
+    let amounts = |pod: &PodResources, container: &Name, resource: &Name| {
+        let own = pod.containers.iter().find(|own| own.name == *container)?;
+        Some([&own.requests, &own.limits, &pod.pod_requests, &pod.pod_limits].map(|all| all.get(resource).copied()))
+    };
+    live.restarts_on.iter().any(|(container, resource)| {
+        amounts(&live.pod.resources, container, resource) != amounts(sized, container, resource)
     })
 }
 

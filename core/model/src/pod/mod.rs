@@ -209,6 +209,10 @@ impl Pod {
         !self.is_finished() && self.deleting.is_none()
     }
 
+    pub fn memory_eviction(&self) -> Option<&MemoryEviction> {
+        self.incidents.as_ref()?.memory_eviction.as_ref()
+    }
+
     /// Whether the pod belongs to its node and goes with it.
     pub fn is_node_local(&self) -> bool {
         self.policy.role != Role::Workload

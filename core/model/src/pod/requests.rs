@@ -61,6 +61,32 @@ impl Container {
 }
 
 impl PodResources {
+    /// The containers that run for the pod's whole life: all but the init containers.
+    pub fn running(&self) -> impl Iterator<Item = &Container> + Clone {
+        self.containers.iter().filter(|own| own.kind != ContainerKind::Init)
+    }
+
+    pub fn has_pod_level(&self) -> bool {
+        !(self.pod_requests.is_empty() && self.pod_limits.is_empty())
+    }
+
+    /// The container's request. One with none has what the others leave of a pod-level request.
+    pub fn reserved_for(&self, container: &Container, resource: &Name) -> i64 {
+        let left = || {
+            let stated = self.running().filter_map(|own| own.requests.get(resource));
+            Some(stated.fold(*self.pod_requests.get(resource)?, |left, own| left.saturating_sub(*own)).max(0))
+        };
+        container.requests.get(resource).copied().filter(|own| *own > 0).or_else(left).unwrap_or(0)
+    }
+
+    /// Whether `new`, which has the same containers, asks for less of something.
+    pub fn is_lowered_by(&self, new: &Self) -> bool {
+        let containers = self.containers.iter().zip(&new.containers).map(|(old, new)| (&old.requests, &new.requests));
+        containers
+            .chain([(&self.pod_requests, &new.pod_requests)])
+            .any(|(old, new)| new.iter().any(|(resource, to)| old.get(resource).is_some_and(|from| to < from)))
+    }
+
     /// What the scheduler charges for the pod.
     pub fn requests(&self) -> Resources {
         let mut total = self.container_requests();
@@ -84,7 +110,7 @@ impl PodResources {
     }
 
     /// The larger of the running pod and its most demanding moment of start-up.
-    fn container_requests(&self) -> Resources {
+    pub fn container_requests(&self) -> Resources {
         let (mut running, mut sidecars, mut starting) = <(Resources, Resources, Resources)>::default();
         for container in &self.containers {
             let mut charged = container.charged();

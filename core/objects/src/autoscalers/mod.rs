@@ -18,7 +18,7 @@ use plimsoll_model::autoscaling::{
 use plimsoll_model::{BadValue, Name, ObjectKey};
 use serde::Deserialize;
 use serde_json::{Value, json};
-pub use status::{autoscaler_status, checkpoint_object, sized_quantities};
+pub use status::{autoscaler_status, checkpoint_object, sized_quantities, sizes_patch};
 pub use watched::translate_watched;
 
 use crate::api::group_of;

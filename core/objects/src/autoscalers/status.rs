@@ -3,7 +3,7 @@
 use plimsoll_model::autoscaling::{
     AutoscalerStatus, Checkpoint, Goal, Recommendation, SIZED, SavedHistogram, ScalingKind, Source,
 };
-use plimsoll_model::{ObjectKey, Stated, StatusCondition, Time, format_amount};
+use plimsoll_model::{ContainerKind, ObjectKey, PodResources, Stated, StatusCondition, Time, format_amount};
 use serde_json::{Map, Value, json};
 
 use super::scaling_api;
@@ -92,6 +92,27 @@ fn recommendation(own: &Recommendation) -> Value {
 pub fn sized_quantities(amounts: &Stated) -> Map<String, Value> {
     let sized = amounts.iter().filter(|(name, _)| SIZED.contains(&name.as_str()));
     sized.map(|(name, amount)| (name.to_string(), format_amount(name, *amount).into())).collect()
+}
+
+/// The part of a pod's spec that sets these amounts, in a strategic merge patch or a server-side apply.
+pub fn sizes_patch(sizes: &PodResources) -> Value {
+    let requirements = |requests: &Stated, limits: &Stated| {
+        let parts = [("requests", requests), ("limits", limits)].map(|(field, own)| (field, sized_quantities(own)));
+        Value::from_iter(parts.into_iter().filter(|(_, own)| !own.is_empty()))
+    };
+    let mut spec = json!({});
+    for (list, kind) in [("initContainers", ContainerKind::Sidecar), ("containers", ContainerKind::Main)] {
+        let own = sizes.containers.iter().filter(|own| own.kind == kind);
+        let own: Vec<_> =
+            own.map(|own| json!({"name": own.name, "resources": requirements(&own.requests, &own.limits)})).collect();
+        if !own.is_empty() {
+            spec[list] = own.into();
+        }
+    }
+    if sizes.has_pod_level() {
+        spec["resources"] = requirements(&sizes.pod_requests, &sizes.pod_limits);
+    }
+    spec
 }
 
 /// The VerticalPodAutoscalerCheckpoint of one container of this VPA.

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use plimsoll_model::{
-    ContainerKind, Incidents, Kind, Name, NodeAffinity, NodeTerm, Object, ObjectKey, Operator, Phase, Placement, Pod,
-    PodPolicy, PodResources, PodSpec, PodTemplate, PodVolume, ResizeState, Role, Shared, Time,
+    ContainerKind, Incidents, Kind, MemoryEviction, Name, NodeAffinity, NodeTerm, Object, ObjectKey, Operator, Phase,
+    Placement, Pod, PodPolicy, PodResources, PodSpec, PodTemplate, PodVolume, Quantity, ResizeState, Role, Shared,
+    Time, keys,
 };
 
 use super::annotations::{OUR_NOMINATION, SAFE_LOCAL_VOLUMES};
@@ -56,6 +57,7 @@ views! {
 
     struct Status<'a> {
         phase: Scalar<'a>,
+        message: Scalar<'a>,
         start_time: Scalar<'a>,
         nominated_node_name: Scalar<'a>,
         conditions: Vec<Condition<'a>>,
@@ -170,9 +172,23 @@ impl Status<'_> {
     fn incidents(&self) -> Result<Option<Box<Incidents>>> {
         let sidecars = each("status.initContainerStatuses", &self.init_container_statuses, ContainerStatus::oom_kill)?;
         let main = each("status.containerStatuses", &self.container_statuses, ContainerStatus::oom_kill)?;
-        let incidents =
-            Incidents { oom_kills: sidecars.into_iter().chain(main).flatten().collect(), resize: self.resize()? };
+        let oom_kills = sidecars.into_iter().chain(main).flatten().collect();
+        let incidents = Incidents { oom_kills, memory_eviction: self.memory_eviction()?, resize: self.resize()? };
         Ok((incidents != Incidents::default()).then(|| Box::new(incidents)))
+    }
+
+    /// The kubelet's message has the figures that the VPA reads from an Event, so no Events need be watched.
+    fn memory_eviction(&self) -> Result<Option<MemoryEviction>> {
+        let Some(details) = self.message.strip_prefix("The node was low on resource: memory.") else { return Ok(None) };
+        let container = |sentence: &str| {
+            let (name, rest) = sentence.split_once(" was using ")?;
+            let used = rest.split(',').next()?.parse::<Quantity>().ok().filter(|own| !own.is_negative())?;
+            Some((Name::from(name), used.amount_of(keys::MEMORY)))
+        };
+        let used: Vec<_> = details.split(" Container ").skip(1).filter_map(container).collect();
+        let end = condition(&self.conditions, "DisruptionTarget").or(condition(&self.conditions, "Ready"));
+        let at = end.map(Condition::since).transpose()?.flatten();
+        Ok(at.filter(|_| !used.is_empty()).map(|at| MemoryEviction { at, used }))
     }
 
     fn resize(&self) -> Result<Option<(ResizeState, Time)>> {

@@ -152,6 +152,27 @@ fn what_is_not_modelled_is_named() {
 }
 
 #[test]
+fn an_eviction_for_memory_says_what_each_container_used() {
+    let at = Time::from_seconds(90);
+    let read = |resource: &str, details: &str| {
+        let message = format!("The node was low on resource: {resource}. {details}");
+        let conditions = json!([{"type": "DisruptionTarget", "status": "True", "lastTransitionTime": at.to_string()}]);
+        pod(&json!({"status": {"phase": "Failed", "message": message, "conditions": conditions}}))
+            .memory_eviction()
+            .cloned()
+    };
+    let details = "Threshold quantity: 100Mi, available: 9Mi. \
+        Pod p was using 9Gi, request is 1Gi, has larger consumption of memory. \
+        Container a was using 2048Ki, request is 1Mi, has larger consumption of memory. \
+        Container b was using 4097, request is 0, has larger consumption of memory. ";
+    assert_eq!(
+        read("memory", details),
+        Some(MemoryEviction { at, used: vec![("a".into(), 2 << 20), ("b".into(), 4097)] })
+    );
+    assert_eq!([read("ephemeral-storage", details), read("memory", "Container a was using much, ")], [None, None]);
+}
+
+#[test]
 fn incidents_are_oom_kills_and_unfinished_resizes() {
     let [start, end] = [60, 90].map(Time::from_seconds);
     let death = |reason| json!({"terminated": {"reason": reason, "startedAt": start.to_string(), "finishedAt": end.to_string()}});

@@ -21,7 +21,7 @@ pub(super) struct History {
     cpu: Whole,
     memory: Whole,
     pods: FxHashSet<Name>,
-    /// The memory limit at which each pod was killed, or 0 if that is not known.
+    /// The memory at which each pod was killed or evicted, or 0 if that is not known.
     pub oom_kills: BTreeMap<Name, i64>,
 }
 

@@ -3,6 +3,7 @@
 //! A [`Survey`] takes the usage in any number of batches and keeps only histograms, so its memory does not grow with
 //! the length of the history.
 
+mod demand;
 mod history;
 mod names;
 mod resized;
@@ -35,6 +36,8 @@ pub struct Advice {
     /// The pods that run or wait to.
     pub pods: Vec<ObjectKey>,
     pub state: State,
+    /// The pod-level resources, if there are any, as if a container named `the pod` had them.
+    pub pod: Option<ContainerAdvice>,
     pub containers: Vec<ContainerAdvice>,
     /// What one pod requests, now and as advised.
     pub before: Resources,
@@ -107,8 +110,8 @@ pub enum Note {
     QuotaExceeded,
     #[error("its pods lose the QoS class Guaranteed, because no limit is lowered")]
     LosesGuarantee,
-    #[error("{0} stays, because the pod has a pod-level amount of it")]
-    PodLevel(Name),
+    #[error("the pod's {resource} does not fall, because {container} shares it and is not sized")]
+    SharedWithUnsized { resource: Name, container: Name },
 }
 
 pub struct Survey<'a> {
@@ -164,23 +167,22 @@ impl<'a> Survey<'a> {
 }
 
 impl Advice {
+    /// The pod-level resources, and then the containers'.
+    pub fn parts(&self) -> impl Iterator<Item = &ContainerAdvice> {
+        self.pod.iter().chain(&self.containers)
+    }
+
     pub fn changes(&self) -> bool {
-        self.containers.iter().any(ContainerAdvice::changes)
+        self.parts().any(ContainerAdvice::changes)
     }
 
     /// The least history that any part of the advice rests on.
     pub fn history(&self) -> Duration {
-        self.containers
-            .iter()
-            .flat_map(|own| [own.cpu, own.memory])
-            .flatten()
-            .map(|own| own.history)
-            .min()
-            .unwrap_or_default()
+        self.parts().flat_map(|own| [own.cpu, own.memory]).flatten().map(|own| own.history).min().unwrap_or_default()
     }
 
     pub fn risk(&self) -> Risk {
-        let of_containers = self.containers.iter().map(sizes::risk).max().unwrap_or(Risk::None);
+        let of_containers = self.parts().map(sizes::risk).max().unwrap_or(Risk::None);
         if self.notes.contains(&Note::LosesGuarantee) { Risk::High } else { of_containers }
     }
 
@@ -198,7 +200,16 @@ impl Advice {
             container.requests.extend(own.new_requests());
             container.limits.extend(own.new_limits());
         }
+        resources.pod_requests.extend(self.pod.iter().flat_map(ContainerAdvice::new_requests));
+        resources.pod_limits.extend(self.pod.iter().flat_map(ContainerAdvice::new_limits));
         resources
+    }
+
+    /// Only the containers and the amounts that change.
+    pub fn changed_amounts(&self) -> PodResources {
+        let changing = self.containers.iter().filter(|own| own.changes()).map(|own| &own.after);
+        let blank = |own: &Container| Container { name: own.name.clone(), kind: own.kind, ..Container::default() };
+        self.applied_to(&PodResources { containers: changing.map(blank).collect(), ..PodResources::default() })
     }
 }
 

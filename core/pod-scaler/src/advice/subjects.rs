@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use plimsoll_model::autoscaling::Target;
-use plimsoll_model::{Cluster, Container, ContainerKind, Name, Owner, Pod, Role, keys};
+use plimsoll_model::{Cluster, Container, Name, Owner, Pod, Role, keys};
 
 use super::history::History;
 use crate::ownership::owners_of;
+use crate::predict::injected;
 
 pub(super) struct Subject<'a> {
     pub target: Target,
@@ -14,6 +15,8 @@ pub(super) struct Subject<'a> {
     pub pods: Vec<&'a Pod>,
     /// The next pod, without the containers that a webhook injects: their requests are written elsewhere.
     pub replica: Pod,
+    /// Those containers, for which a pod-level request must have room.
+    pub injected: Vec<Container>,
     /// The usage of each container.
     pub histories: BTreeMap<Name, History>,
 }
@@ -44,14 +47,11 @@ fn written_in(pod: &Pod, cluster: &Cluster) -> Option<(Target, Option<Owner>)> {
     Some((Target { group: group.into(), kind: kind.into(), key: pod.key.sibling(&owner.name) }, owners.next()))
 }
 
-pub(super) fn is_running(container: &&Container) -> bool {
-    container.kind != ContainerKind::Init
-}
-
 /// Returns 0 if there is none.
 pub(super) fn memory_limit(pod: &Pod, container: &Name) -> i64 {
     let own = pod.resources.containers.iter().find(|own| own.name == *container);
-    own.and_then(|own| own.limits.get(&keys::MEMORY.into()).copied()).unwrap_or(0)
+    let limits = own.map(|own| &own.limits).into_iter().chain([&pod.resources.pod_limits]);
+    limits.filter_map(|own| own.get(&keys::MEMORY.into()).copied()).next().unwrap_or(0)
 }
 
 impl<'a> Subject<'a> {
@@ -61,11 +61,20 @@ impl<'a> Subject<'a> {
         let mut replica =
             written.map_or_else(|| newest.clone(), |own| cluster.replica_of(own, target.key.name.clone()));
         replica.resources = replica.resources.as_specified().into();
-        let mut subject = Self { target, managed_by, pods, replica, histories: BTreeMap::new() };
+        let injected = injected(newest, &replica.resources);
+        let mut subject = Self { target, managed_by, pods, replica, injected, histories: BTreeMap::new() };
         for pod in subject.pods.clone() {
             for kill in pod.incidents.iter().flat_map(|incidents| &incidents.oom_kills) {
                 let (history, limit) = (subject.history_of(&kill.container), memory_limit(pod, &kill.container));
                 history.into_iter().for_each(|history| history.add_oom_kill(&pod.key.name, limit));
+            }
+            // An evicted pod outlasts a rollout, so it counts only until the requests have been raised.
+            let evicted = pod.memory_eviction().map(|own| own.above(&subject.replica.resources)).unwrap_or_default();
+            for (container, used) in evicted {
+                subject
+                    .history_of(&container)
+                    .into_iter()
+                    .for_each(|history| history.add_oom_kill(&pod.key.name, used));
             }
         }
         Some(subject)
@@ -73,7 +82,7 @@ impl<'a> Subject<'a> {
 
     /// An empty name stands for the only container.
     pub fn history_of(&mut self, container: &Name) -> Option<&mut History> {
-        let running = || self.replica.resources.containers.iter().filter(is_running);
+        let running = || self.replica.resources.running();
         let found = running().find(|own| own.name == *container || (container.is_empty() && running().count() == 1))?;
         Some(self.histories.entry(found.name.clone()).or_default())
     }

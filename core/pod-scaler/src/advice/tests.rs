@@ -200,3 +200,59 @@ fn a_pod_that_outgrows_its_node_waits_for_another() {
         assert_eq!(Vec::from_iter(resized.pods.unbound().map(|pod| pod.key.name.as_str())), waiting);
     }
 }
+
+/// `web` has the containers `app` and `proxy`, which share the pod's amounts.
+fn with_pod_level(requests: (i64, i64), limits: (i64, i64), injected: Option<(i64, i64)>) -> Cluster {
+    let mut cluster = web((0, 0), (0, 0));
+    let container = |name: &str, own| Container { name: name.into(), requests: stated(own), ..Container::default() };
+    let containers = vec![container("app", (0, 0)), container("proxy", (0, 0))];
+    let (pod_requests, pod_limits) = (stated(requests), stated(limits));
+    let mut resources = PodResources { containers, pod_requests, pod_limits, ..PodResources::default() };
+    cluster.workloads.values_mut().for_each(|own| own.template.resources = resources.clone().into());
+    resources.containers.extend(injected.map(|own| container("mesh", own)));
+    cluster.pods.edit_all(|pod| pod.resources = resources.clone().into());
+    cluster
+}
+
+#[test]
+fn a_pod_level_request_covers_all_containers() {
+    let usage = |hours| {
+        let proxy = PastUsage { container: "proxy".into(), ..past("web", 0..hours, |_| (100, 100)) };
+        [past("web", 0..hours, |_| (500, 1000)), proxy]
+    };
+    let apart = |at: usize| {
+        after(&advise(
+            &web((9000, 9000), (0, 0)),
+            &[PastUsage { container: "app".into(), ..usage(48)[at].clone() }],
+            &[],
+        ))
+    };
+    let sum = (apart(0).0 + apart(1).0, apart(0).1 + apart(1).1);
+
+    let large = advise(&with_pod_level((4000, 4096), (0, 8192), None), &usage(48), &[]);
+    let changed = PodResources { pod_requests: stated(sum), ..PodResources::default() };
+    assert_eq!((large.state, large.risk(), large.changed_amounts()), (State::Oversized, Risk::Medium, changed));
+    assert_eq!(advise(&with_pod_level(sum, (0, 0), None), &usage(48), &[]).state, State::Fine);
+    assert_eq!(advise(&with_pod_level((4000, 4096), (0, 0), None), &usage(5), &[]).state, State::ShortHistory);
+
+    let small = advise(&with_pod_level((4000, 1024), (0, 1024), None), &usage(5), &[]);
+    assert_eq!((small.state, after(&small)), (State::Starved, (4000, sum.1)));
+    assert_eq!(small.changed_amounts().pod_limits, stated((0, sum.1)));
+
+    // The API server refuses a pod whose containers request more than it does.
+    let meshed = advise(&with_pod_level((4000, 4096), (0, 0), Some((300, 0))), &usage(48), &[]);
+    assert_eq!(after(&meshed), (sum.0 + 300, 4096));
+    assert_eq!(meshed.notes, [Note::SharedWithUnsized { resource: keys::MEMORY.into(), container: "mesh".into() }]);
+}
+
+#[test]
+fn an_eviction_for_memory_counts_until_the_request_covers_it() {
+    for (request, expected) in [(256, (State::OomKilled, 1200)), (4096, (State::Oversized, 237))] {
+        let mut cluster = web((120, request), (0, 0));
+        let memory_eviction = Some(MemoryEviction { at: START, used: vec![("app".into(), 1000 * MI)] });
+        let incidents = Some(Box::new(Incidents { memory_eviction, ..Incidents::default() }));
+        cluster.pods.edit_all(|pod| pod.incidents.clone_from(&incidents));
+        let advice = advise(&cluster, &[past("web", 0..48, |_| (100, 200))], &[]);
+        assert_eq!((advice.state, after(&advice).1), expected);
+    }
+}

@@ -1,7 +1,7 @@
 //! Metrics with a sample for each pod, and the caution that unready and missing pods call for.
 
 use plimsoll_model::autoscaling::{Goal, PodSettings, PodUsage, Sample};
-use plimsoll_model::{ContainerKind, Name, Phase, Pod, Time, keys};
+use plimsoll_model::{Name, Phase, Pod, Time, keys};
 use rustc_hash::FxHashMap;
 
 use super::proposal::{CountContext, Proposal, is_in_band, usable};
@@ -209,8 +209,7 @@ fn request_of(pod: &Pod, resource: &Name, container: Option<&Name>) -> Result<i1
     if let (None, Some(request)) = (container, pod.resources.pod_requests.get(resource)) {
         return Ok((*request).into());
     }
-    let running = pod.resources.containers.iter().filter(|own| own.kind != ContainerKind::Init);
-    let requests = running.filter(|own| container.is_none_or(|name| own.name == *name)).map(|own| {
+    let requests = pod.resources.running().filter(|own| container.is_none_or(|name| own.name == *name)).map(|own| {
         let request = own.requests.get(resource).map(|request| i128::from(*request));
         request.ok_or_else(|| MetricError::MissingRequest {
             container: own.name.clone(),

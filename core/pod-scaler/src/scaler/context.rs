@@ -92,10 +92,8 @@ impl<'a> SyncContext<'a> {
         let namespaces = Namespace::index_all(view, all.iter().map(|autoscaler| &autoscaler.id.key.namespace));
         let entry = |autoscaler: &'a Autoscaler| {
             let scale = scale_of(autoscaler, view.cluster, view.readings);
-            let selector = match &scale {
-                Ok(scale) => scale.selector.map(Cow::Borrowed),
-                Err(_) => cron_job_selector(autoscaler).map(Cow::Owned),
-            };
+            let stated = scale.as_ref().ok().and_then(|scale| scale.selector);
+            let selector = selector_of_runs(autoscaler, view.cluster).map(Cow::Owned).or(stated.map(Cow::Borrowed));
             let selector = selector.filter(|selector| !selector.0.is_empty());
             let index = namespaces.get(&autoscaler.id.key.namespace).zip(selector.as_ref());
             Entry {
@@ -151,8 +149,15 @@ pub(super) fn scale_of<'a>(
     }
 }
 
-/// A CronJob has no selector, and between runs no Job. So every Job's pods are selected, and their owners tell.
-fn cron_job_selector(autoscaler: &Autoscaler) -> Option<Selector> {
-    let of_any_job = || Selector(vec![Requirement { key: CronJob::NAME_LABELS[0].into(), operator: Operator::Exists }]);
-    (autoscaler.target.kind == "CronJob" && autoscaler.vertical.is_some()).then(of_any_job)
+/// The first pod of a run comes before a sync has seen its Job, whose own selector holds that one Job's uid. So the pods
+/// are selected by the label that names their Job, and their owners tell which are a CronJob's.
+fn selector_of_runs(autoscaler: &Autoscaler, cluster: &Cluster) -> Option<Selector> {
+    let (target, label) = (&autoscaler.target, CronJob::NAME_LABELS[0]);
+    let is_labelled = || target.workload(cluster).is_none_or(|job| job.template.labels.get(label).is_some());
+    let requirement = match target.kind.as_str() {
+        "CronJob" => Requirement { key: label.into(), operator: Operator::Exists },
+        "Job" if target.is_in_built_in_group() && is_labelled() => Requirement::equals(label, target.key.name.clone()),
+        _ => return None,
+    };
+    autoscaler.vertical.is_some().then(|| Selector(vec![requirement]))
 }

@@ -41,6 +41,8 @@ pub struct Scaler {
     stale: BTreeMap<ScalingKind, Time>,
     counts: BTreeMap<Id, horizontal::Memory>,
     sizes: BTreeMap<Id, vertical::Memory>,
+    /// The pods that were evicted for memory since the last round.
+    evicted: BTreeMap<ObjectKey, Pod>,
     last_round: Option<Time>,
     eviction_ban: Option<String>,
 }
@@ -117,6 +119,13 @@ impl Scaler {
 
     pub fn watching(&mut self, kind: ScalingKind) {
         self.stale.remove(&kind);
+    }
+
+    /// Takes a pod as the watch shows it. A StatefulSet or DaemonSet deletes an evicted pod before a round can see it.
+    pub fn note_pod(&mut self, pod: &Pod) {
+        if pod.memory_eviction().is_some() && self.has_sizes() {
+            self.evicted.insert(pod.key.clone(), pod.clone());
+        }
     }
 
     /// The mode changes when the built-in controller is found at work, or gone.
@@ -244,7 +253,8 @@ impl Scaler {
         }
         let mut decisions = Decisions::default();
         let context = SyncContext::new(view, &self.settings, &self.autoscalers, &self.stale, |_| true);
-        let round = is_round.then_some(sizes::Round { eviction_ban: self.eviction_ban.as_deref() });
+        let evicted = if is_round { std::mem::take(&mut self.evicted) } else { BTreeMap::new() };
+        let round = is_round.then_some(sizes::Round { eviction_ban: self.eviction_ban.as_deref(), evicted: &evicted });
         sizes::decide(&context, &mut self.sizes, round, mode, &mut decisions);
         let hpas_known = self.listed.contains(&ScalingKind::Hpa) && !self.stale.contains_key(&ScalingKind::Hpa);
         counts::decide(&context, &mut self.counts, hpas_known, mode, &mut decisions);
@@ -293,7 +303,8 @@ impl Scaler {
         if !self.sizes.contains_key(id) {
             self.resume(id, now);
         }
-        self.sizes.get_mut(id).into_iter().for_each(|memory| memory.add_past(past));
+        let spec = self.autoscalers.get(id).and_then(|own| own.vertical.as_ref());
+        self.sizes.get_mut(id).zip(spec).into_iter().for_each(|(memory, spec)| memory.add_past(past, spec));
     }
 
     /// The checkpoints whose VPA is not known, each with that VPA.

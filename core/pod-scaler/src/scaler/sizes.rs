@@ -6,13 +6,13 @@ use plimsoll_model::autoscaling::{
     CONFIG_UNSUPPORTED, Id, NO_PODS_MATCHED, NOT_OWNED, RECOMMENDATION_PROVIDED, ScalingKind, UPDATE_BLOCKED,
     UpdateMode, VpaMode, WATCH_STALE,
 };
-use plimsoll_model::{ObjectKey, Pause, Pod};
+use plimsoll_model::{ObjectKey, Pause, Pod, in_namespace};
 use rustc_hash::FxHashMap;
 
 use super::context::{Entry, SyncContext};
 use super::{Decisions, STALE_WATCH, SyncMode};
 use crate::Sizing;
-use crate::ownership::OwnerTree;
+use crate::ownership::{OwnerTree, owns};
 use crate::report::Trace;
 use crate::vertical::{self, Memory, Promised, SizeContext};
 use crate::view::count_live;
@@ -21,6 +21,7 @@ use crate::view::count_live;
 #[derive(Clone, Copy)]
 pub(super) struct Round<'a> {
     pub eviction_ban: Option<&'a str>,
+    pub evicted: &'a BTreeMap<ObjectKey, Pod>,
 }
 
 pub(super) fn decide(
@@ -41,6 +42,9 @@ pub(super) fn decide(
             (Some(selector), None) => {
                 owners.extend(pods.iter().map(|pod| (&pod.key, id)));
                 let scale = entry.scale.as_ref().ok();
+                let evicted = round.into_iter().flat_map(|round| in_namespace(round.evicted, &id.key.namespace));
+                let evicted: Vec<_> =
+                    evicted.filter(|pod| owns(&autoscaler.target, pod, context.view.cluster)).collect();
                 let at = SizeContext {
                     view: context.view,
                     settings: context.settings,
@@ -50,6 +54,7 @@ pub(super) fn decide(
                     owners: OwnerTree::of(&autoscaler.target, &entry.matching, context.view.cluster),
                     pods: &pods,
                     measured: &entry.measured(context.view.cluster),
+                    evicted: &evicted,
                     replicas: scale.and_then(|scale| scale.replicas).unwrap_or(count_live(&pods)),
                     is_surged: scale.is_some_and(|scale| scale.is_surged),
                     is_stale: entry.is_stale,
@@ -100,7 +105,10 @@ fn size(
     let own = memory.as_ref().and_then(|memory| memory.own_recommendation()).filter(|_| recommends);
     let is_own = own.is_some();
     if !is_own {
-        trace.step(|| format!("the status has recommendations for {} containers", spec.recommended.len()));
+        trace.step(|| match spec.recommended.len() {
+            0 => "there is no size to give: no usage has been seen, and the status has no recommendation".into(),
+            count => format!("the status has recommendations for {count} containers"),
+        });
     }
     let sizer = vertical::sizer(
         at,

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use plimsoll_model::autoscaling::{Boost, Recommendation};
-use plimsoll_model::{ContainerKind, LimitRange, Name, Pod, PodResources, Time, keys};
+use plimsoll_model::{LimitRange, Name, Pod, PodResources, Time, keys};
 
 use super::SizeContext;
 use super::bounds::fit_to_nodes;
@@ -48,11 +48,13 @@ impl Boosts {
         }
         // Only a template says what to go back to. A running pod may itself be boosted.
         let (target, cluster) = (&at.autoscaler.target, at.view.cluster);
-        let Some(replica) = target.workload(cluster).and_then(|_| next_replica(target, &[], cluster)) else {
+        let replica = target.workload(cluster).and_then(|_| next_replica(target, &[], cluster));
+        // Not every API server resizes a pod that has pod-level resources, so its boost might never be taken back.
+        let Some(replica) = replica.filter(|own| !own.resources.has_pod_level()) else {
             return Self::default();
         };
         let plain = targets.map_or_else(|| (*replica.resources).clone(), |targets| targets.size(&replica.resources));
-        let running = plain.containers.iter().filter(|own| own.kind != ContainerKind::Init && cpu_of(own) > 0);
+        let running = plain.running().filter(|own| cpu_of(own) > 0);
         let boosted: Vec<(_, Boost)> = running.filter_map(|own| Some((own, at.spec.boost_of(&own.name)?))).collect();
         let mut raised: Vec<_> =
             boosted.iter().map(|(own, boost)| recommendation(&own.name, boost.raise(cpu_of(own)))).collect();
@@ -76,7 +78,7 @@ impl Boosts {
         let wanted = |own: &Boosted| Some((recommendation(&own.name, request(own)?), own.keeps_limits));
         match Vec::from_iter(self.containers.iter().filter_map(wanted)) {
             containers if containers.is_empty() => resources.clone(),
-            containers => Targets { containers, ranges: self.ranges.clone() }.size(resources),
+            containers => Targets { containers, keeps_pod_limits: true, ranges: self.ranges.clone() }.size(resources),
         }
     }
 

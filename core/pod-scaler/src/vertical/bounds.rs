@@ -82,7 +82,11 @@ fn requests_with(resources: &PodResources, recommendations: &[Recommendation], s
     let mut resources = resources.clone();
     for container in &mut resources.containers {
         let targets = recommendations.iter().filter(|own| own.container == container.name).flat_map(|own| &own.target);
-        container.requests.extend(targets.map(|(resource, target)| (resource.clone(), size(*target))));
+        for (resource, target) in targets {
+            container.requests.insert(resource.clone(), size(*target));
+            // A pod-level request becomes the sum of the containers' sizes.
+            resources.pod_requests.remove(resource);
+        }
     }
     resources.requests()
 }

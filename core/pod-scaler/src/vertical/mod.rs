@@ -6,6 +6,7 @@ pub(crate) mod histogram;
 mod joint;
 pub(crate) mod need;
 mod peaks;
+mod pod_level;
 pub(crate) mod recommender;
 pub(crate) mod sizer;
 mod updater;
@@ -17,7 +18,7 @@ use plimsoll_model::autoscaling::{
     Autoscaler, CAPPED_BY_NODES, Checkpoint, Id, LEFT_TO_HORIZONTAL, LOW_CONFIDENCE, METRICS_SOUND, PastUsage,
     PodSettings, Recommendation, UpdateMode, Vertical,
 };
-use plimsoll_model::{ContainerKind, Name, Pod, QuotaRoom, Selector, Time, format_amount, in_namespace, keys};
+use plimsoll_model::{Name, Pod, QuotaRoom, Selector, Time, format_amount, in_namespace, keys};
 
 use boost::Boosts;
 use joint::Joint;
@@ -36,6 +37,8 @@ use crate::report::Trace;
 use crate::{Conditions, View};
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_mins(10);
+/// An older OOM kill or eviction is not counted.
+const OLDEST_INCIDENT: Duration = Duration::from_hours(24);
 
 /// The result of one round for one autoscaler.
 #[derive(Clone, Debug, PartialEq)]
@@ -77,6 +80,8 @@ pub(crate) struct SizeContext<'a> {
     pub pods: &'a [&'a Pod],
     /// The pods whose usage is taken for the target's.
     pub measured: &'a [&'a Pod],
+    /// Its pods that were evicted for memory since the last round, which their controller may have deleted at once.
+    pub evicted: &'a [&'a Pod],
     pub replicas: u32,
     /// A replica has been added for a drain.
     pub is_surged: bool,
@@ -106,9 +111,15 @@ impl Memory {
         Self { usage, joint, recommended: None, checkpointed: None, updater: Updater::resume(spec, now) }
     }
 
-    pub fn add_past(&mut self, past: &[PastUsage]) {
+    fn usage_of(&mut self, container: &Name, spec: &Vertical) -> &mut Usage {
+        let usage = self.usage.entry(container.clone()).or_default();
+        usage.follow(spec.policy(container));
+        usage
+    }
+
+    pub fn add_past(&mut self, past: &[PastUsage], spec: &Vertical) {
         for series in past {
-            self.usage.entry(series.container.clone()).or_default().add_past(series);
+            self.usage_of(&series.container, spec).add_past(series);
         }
         self.joint.iter_mut().for_each(|joint| joint.add_past(past));
     }
@@ -117,6 +128,7 @@ impl Memory {
         let now = at.view.now;
         self.usage.iter_mut().for_each(|(name, usage)| usage.follow(at.spec.policy(name)));
         let (total, problem) = self.take_samples(at);
+        at.measured.iter().chain(at.evicted).for_each(|pod| self.add_incidents(pod, at));
         sizing.conditions.set(
             METRICS_SOUND,
             problem.is_none(),
@@ -144,7 +156,12 @@ impl Memory {
             let mut recommended: Vec<_> = known.iter().map(recommend).collect();
             self.joint =
                 at.spec.with_replicas.then(|| self.joint.take().unwrap_or_else(|| Box::new(Joint::resume(&[]))));
-            self.joint.iter_mut().for_each(|joint| joint.recommend(total, at, &mut recommended, trace));
+            if let Some(joint) = &mut self.joint {
+                let before = joint.since;
+                joint.recommend(total, at, &mut recommended, trace);
+                // A step and its time go into the status together.
+                self.checkpointed = self.checkpointed.filter(|_| joint.since == before);
+            }
             self.recommended = Some(recommended);
             if self.checkpointed.is_none_or(|last| now < last || now.since(last) >= CHECKPOINT_INTERVAL) {
                 self.checkpointed = Some(now);
@@ -164,29 +181,35 @@ impl Memory {
             let sample = sample.map(|sample| (sample, sample.at.unwrap_or(now).min(now)));
             let sample = sample.filter(|(_, taken)| now.since(*taken) <= at.settings.max_metric_age);
             total = total.filter(|_| sample.is_some() || !(pod.is_active() && pod.ready));
-            for container in pod.resources.containers.iter().filter(|own| own.kind != ContainerKind::Init) {
+            for container in pod.resources.running() {
                 if let Some((sample, taken)) = sample
                     && let Some(used) = sample.containers.iter().find(|used| used.name == container.name)
                     && let (Some(cpu @ 0..), Some(memory @ 0..)) = (used.cpu, used.memory)
                 {
-                    let usage = self.usage.entry(container.name.clone()).or_default();
+                    let usage = self.usage_of(&container.name, at.spec);
                     usage.add_cpu(&pod.key.name, cpu, taken, 1);
                     usage.add_memory(&pod.key.name, memory, taken);
                     (sampled, total) = (true, total.map(|total| total.saturating_add(cpu)));
-                }
-                let kills = pod.incidents.iter().flat_map(|incidents| &incidents.oom_kills);
-                for kill in kills
-                    .filter(|kill| kill.container == container.name && now.since(kill.at) < Duration::from_hours(24))
-                {
-                    let request = container.requests.get(&keys::MEMORY.into()).copied().unwrap_or(0);
-                    let usage = self.usage.entry(container.name.clone()).or_default();
-                    usage.add_oom(&pod.key.name, request, kill.at.min(now), at.spec.policy(&container.name));
                 }
             }
         }
         let is_expected = at.measured.iter().any(|pod| pod.is_active() && pod.ready);
         let problem = samples.err().or((is_expected && !sampled).then_some(MetricError::NoCurrentSample));
         (total.filter(|_| sampled), problem)
+    }
+
+    /// As for the VPA, an eviction for memory counts as an OOM kill at what the container was using.
+    fn add_incidents(&mut self, pod: &Pod, at: &SizeContext) {
+        let (Some(incidents), resources, now) = (&pod.incidents, &pod.resources, at.view.now) else { return };
+        let kills = incidents.oom_kills.iter().filter_map(|kill| {
+            let container = resources.running().find(|own| own.name == kill.container)?;
+            Some(((kill.container.clone(), resources.reserved_for(container, &keys::MEMORY.into())), kill.at))
+        });
+        let evictions = incidents.memory_eviction.iter();
+        let evictions = evictions.flat_map(|own| own.above(resources).into_iter().map(|used| (used, own.at)));
+        for ((container, had), then) in kills.chain(evictions).filter(|(_, then)| now.since(*then) < OLDEST_INCIDENT) {
+            self.usage_of(&container, at.spec).add_oom(&pod.key.name, had, then.min(now), at.spec.policy(&container));
+        }
     }
 
     pub fn own_recommendation(&self) -> Option<&[Recommendation]> {
@@ -282,6 +305,7 @@ pub(crate) fn sizer(
     let keeps_limits = |own: &Recommendation| at.spec.policy(&own.container).is_some_and(|policy| policy.keeps_limits);
     let targets = Targets {
         containers: recommended.iter().map(|own| (own.clone(), keeps_limits(own))).collect(),
+        keeps_pod_limits: recommended.iter().any(keeps_limits),
         ranges: in_namespace(&cluster.limit_ranges, &at.autoscaler.id.key.namespace).cloned().collect(),
     };
     let is_on = at.spec.mode != UpdateMode::Off;

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use plimsoll_model::autoscaling::{EvictionRequirement, SIZED};
-use plimsoll_model::{Container, Name, Pod, PodResources, Time, keys};
+use plimsoll_model::autoscaling::{EvictionRequirement, Recommendation, SIZED};
+use plimsoll_model::{Container, Name, Pod, PodResources, Resize, Stated, Time, keys};
 
-use super::sizer::Sizer;
+use super::sizer::{Sizer, Targets};
 
 const QUICK_OOM: Duration = Duration::from_mins(10);
 const SETTLED_AGE: Duration = Duration::from_hours(12);
@@ -26,28 +26,57 @@ pub(super) fn cpu_of(container: &Container) -> i64 {
     container.requests.get(&keys::CPU.into()).copied().unwrap_or(0)
 }
 
-/// What the container has now, which during a resize is not what its spec says.
-fn request(container: &Container, resource: &Name) -> i64 {
-    match &container.resize {
-        Some(resize) => resize.held.get(resource),
-        None => container.requests.get(resource).copied().unwrap_or(0),
-    }
+/// A change to one request, from what the pod has now, which during a resize is not what its spec says.
+struct Move<'a> {
+    /// It is `None` for a pod-level request.
+    container: Option<&'a Container>,
+    resource: Name,
+    from: i64,
+    to: i64,
 }
 
-/// Yields the container, the resource, the old request and the new one, for each container and sized resource.
-fn moves<'a>(old: &'a PodResources, new: &'a PodResources) -> impl Iterator<Item = (&'a Container, Name, i64, i64)> {
-    old.containers.iter().zip(&new.containers).flat_map(|(old, new)| {
-        SIZED.map(Name::from).map(|resource| {
-            let (from, to) = (request(old, &resource), new.requests.get(&resource).copied().unwrap_or(0));
-            (old, resource, from, to)
-        })
+/// Yields the moves of what a node sets aside: the pod-level request if there is one, and otherwise the containers'.
+fn moves<'a>(old: &'a PodResources, new: &'a PodResources) -> impl Iterator<Item = Move<'a>> {
+    let amount = |stated: &Stated, resize: &Option<Resize>, resource: &Name| match resize {
+        Some(resize) => resize.held.get(resource),
+        None => stated.get(resource).copied().unwrap_or(0),
+    };
+    SIZED.map(Name::from).into_iter().flat_map(move |resource| {
+        let of_pod = old.pod_requests.contains_key(&resource).then(|| {
+            let to = new.pod_requests.get(&resource).copied();
+            let to = to.unwrap_or_else(|| new.container_requests().get(&resource));
+            let from = amount(&old.pod_requests, &old.pod_resize, &resource);
+            Move { container: None, resource: resource.clone(), from, to }
+        });
+        let containers = if of_pod.is_some() { &[][..] } else { &old.containers };
+        of_pod.into_iter().chain(containers.iter().zip(&new.containers).map(move |(old, new)| {
+            let (from, to) = (amount(&old.requests, &old.resize, &resource), amount(&new.requests, &None, &resource));
+            Move { container: Some(old), resource: resource.clone(), from, to }
+        }))
     })
+}
+
+impl Move<'_> {
+    /// A bound that a limit keeps the pod from reaching is no reason to move it.
+    fn leaves_range(&self, pod: &PodResources, targets: &Targets) -> bool {
+        let Self { container, resource, from, to } = self;
+        if container.is_some_and(|own| targets.recommendation(own).is_none()) {
+            return false;
+        }
+        let bound = |part: fn(&Recommendation) -> &Stated| {
+            let of = |own: &Container| part(&targets.recommendation(own)?.0).get(resource).copied();
+            let or_request = |own: &Container| of(own).or_else(|| own.requests.get(resource).copied());
+            container.map_or_else(|| pod.running().filter_map(or_request).reduce(i64::saturating_add), of)
+        };
+        (to > from && (*from == 0 || bound(|own| &own.lower).is_some_and(|lower| *from < lower)))
+            || (to < from && bound(|own| &own.upper).is_some_and(|upper| *from > upper))
+    }
 }
 
 pub(super) fn relative_change(old: &PodResources, new: &PodResources) -> f64 {
     let of = |name: &str| {
-        let own = moves(old, new).filter(|(_, resource, ..)| resource == name);
-        let (from, to) = own.fold((0.0, 0.0), |sum, (_, _, from, to)| (sum.0 + from as f64, sum.1 + to as f64));
+        let own = moves(old, new).filter(|own| own.resource == name);
+        let (from, to) = own.fold((0.0, 0.0), |sum, own| (sum.0 + own.from as f64, sum.1 + own.to as f64));
         (to - from).abs() / from.max(1.0)
     };
     SIZED.into_iter().map(of).sum()
@@ -57,14 +86,8 @@ impl<'a> Need<'a> {
     pub fn of(pod: &'a Pod, sizer: &Sizer, now: Time) -> Option<Self> {
         let sized = sizer.targets.size(&pod.resources);
         let change = relative_change(&pod.resources, &sized);
-        // A bound that a limit keeps the pod from reaching is no reason to move it.
-        let is_outside = moves(&pod.resources, &sized).any(|(container, resource, from, to)| {
-            sizer.targets.recommendation(container).is_some_and(|(bounds, _)| {
-                (to > from && (from == 0 || bounds.lower.get(&resource).is_some_and(|lower| from < *lower)))
-                    || (to < from && bounds.upper.get(&resource).is_some_and(|upper| from > *upper))
-            })
-        });
-        let grows = moves(&pod.resources, &sized).any(|(_, _, from, to)| to > from);
+        let is_outside = moves(&pod.resources, &sized).any(|own| own.leaves_range(&pod.resources, &sizer.targets));
+        let grows = moves(&pod.resources, &sized).any(|own| own.to > own.from);
         let mut kills = pod.incidents.iter().flat_map(|incidents| &incidents.oom_kills);
         let quick = sizer.quick_oom.unwrap_or(QUICK_OOM);
         let was_killed =
@@ -82,25 +105,18 @@ impl<'a> Need<'a> {
     }
 
     pub fn meets(&self, requirement: &EvictionRequirement) -> bool {
-        moves(&self.pod.resources, &self.sized).any(|(_, resource, from, to)| {
+        moves(&self.pod.resources, &self.sized).any(|Move { resource, from, to, .. }| {
             requirement.resources.contains(&resource) && to != from && (to > from) == requirement.target_is_higher
         })
     }
 
     pub fn lowers_a_request(&self) -> bool {
-        moves(&self.pod.resources, &self.sized).any(|(_, _, from, to)| to < from)
+        moves(&self.pod.resources, &self.sized).any(|own| own.to < own.from)
     }
 
     pub fn lowers_a_memory_limit(&self) -> bool {
-        let limit = |container: &Container| container.limits.get(&keys::MEMORY.into()).copied();
-        self.pod.resources.containers.iter().zip(&self.sized.containers).any(|(old, new)| limit(new) < limit(old))
-    }
-
-    /// Whether the new size asks for less of something than the pod's spec does.
-    pub fn is_below_spec(&self) -> bool {
-        let mut containers = self.pod.resources.containers.iter().zip(&self.sized.containers);
-        containers.any(|(old, new)| {
-            new.requests.iter().any(|(name, to)| old.requests.get(name).is_some_and(|from| to < from))
-        })
+        let (old, new, memory) = (&self.pod.resources, &self.sized, Name::from(keys::MEMORY));
+        let containers = old.containers.iter().zip(&new.containers).map(|(old, new)| (&old.limits, &new.limits));
+        containers.chain([(&old.pod_limits, &new.pod_limits)]).any(|(old, new)| new.get(&memory) < old.get(&memory))
     }
 }

@@ -7,7 +7,7 @@ use plimsoll_model::autoscaling::{Checkpoint, ContainerPolicy, PastUsage, Recomm
 use plimsoll_model::{Name, Stated, Time, format_amount, keys};
 
 use super::histogram::Histogram;
-use super::peaks::Peaks;
+use super::peaks::{MemoryPeaks, Peaks, RECENT};
 use crate::report::Trace;
 
 pub(crate) const FIRST_CPU_BUCKET: f64 = 10.0;
@@ -22,9 +22,8 @@ const LARGEST: f64 = 1e14;
 /// These floors are for a whole pod.
 const LEAST_CPU: i64 = 25;
 const LEAST_MEMORY: i64 = 250 << 20;
-/// With `followPeaks`: how long a peak of CPU counts, and the multiples of a peak that are the lower bound, the target
-/// and the upper bound. Memory needs less, since its window has seen far more.
-const CPU_WINDOW: Duration = Duration::from_hours(1);
+/// With `followPeaks`: the multiples of a peak that are the lower bound, the target and the upper bound. Memory needs
+/// less, since its peak allows for a rise.
 const ABOVE_CPU_PEAK: [f64; 3] = [1.06, 1.1, 1.18];
 const ABOVE_MEMORY_PEAK: [f64; 3] = [1.04, 1.08, 1.16];
 const OOM_BUMP_RATIO: f64 = 1.2;
@@ -61,7 +60,7 @@ pub(crate) struct Usage {
     cpu: Histogram,
     memory: Histogram,
     cpu_peaks: Peaks,
-    memory_peaks: Peaks,
+    memory_peaks: MemoryPeaks,
     /// Each instance has one memory sample in each interval, and samples expire after the window.
     memory_interval: Duration,
     memory_window: Duration,
@@ -84,11 +83,9 @@ impl Usage {
     pub fn restore(saved: &Checkpoint) -> Self {
         let (memory, memory_window) =
             (Histogram::load(FIRST_MEMORY_BUCKET, &saved.memory), PEAK_INTERVAL * PEAK_INTERVALS);
-        // A checkpoint does not say when its highest memory was seen, so that is taken to have been last.
-        let mut memory_peaks = Peaks::default();
-        if let Some((peak, at)) = memory.percentile(1.0).zip(saved.last_sample) {
-            memory_peaks.add(peak as i64, at, memory_window);
-        }
+        let peak = memory.percentile(1.0).zip(saved.last_sample);
+        let memory_peaks =
+            peak.map(|(peak, at)| MemoryPeaks::restore(peak as i64, at, memory_window)).unwrap_or_default();
         Self {
             cpu: Histogram::load(FIRST_CPU_BUCKET, &saved.cpu),
             memory,
@@ -135,7 +132,7 @@ impl Usage {
         }
         instance.last_cpu = Some(at);
         self.cpu.add(millicores as f64, CPU_WEIGHT * f64::from(minutes), at);
-        self.cpu_peaks.add(millicores, at, CPU_WINDOW);
+        self.cpu_peaks.add(millicores, at, RECENT);
         self.first_sample = Some(self.first_sample.map_or(at, |first| first.min(at)));
         self.last_sample = self.last_sample.max(Some(at));
         self.samples = self.samples.saturating_add(minutes.into());
@@ -144,18 +141,21 @@ impl Usage {
     pub fn add_memory(&mut self, pod: &Name, bytes: i64, at: Time) {
         if bytes >= 0 && Some(at) > self.restored_to {
             self.raise_peak(pod, at, |instance| instance.usage_peak = instance.usage_peak.max(bytes));
+            self.memory_peaks.add(bytes, at, self.memory_window);
         }
     }
 
     /// The container needed more than it had, by an amount that nobody saw. A kill counts once.
-    pub fn add_oom(&mut self, pod: &Name, request: i64, at: Time, policy: Option<&ContainerPolicy>) {
+    pub fn add_oom(&mut self, pod: &Name, had: i64, at: Time, policy: Option<&ContainerPolicy>) {
         if Some(at) <= self.instances.get(pod).and_then(|instance| instance.last_oom).max(self.restored_to) {
             return;
         }
         self.raise_peak(pod, at, |instance| {
-            instance.oom_peak = instance.oom_peak.max(need_after_oom(request.max(instance.usage_peak), policy));
+            instance.oom_peak = instance.oom_peak.max(need_after_oom(had.max(instance.usage_peak), policy));
             instance.last_oom = Some(at);
         });
+        let need = self.instances.get(pod).map_or(0, |instance| instance.oom_peak);
+        self.memory_peaks.add(need, at, self.memory_window);
     }
 
     /// Each instance has one memory sample an interval, its peak, which a higher reading replaces.
@@ -172,11 +172,6 @@ impl Usage {
             }
         };
         raise(instance);
-        self.memory_peaks.add(
-            instance.usage_peak.max(instance.oom_peak),
-            end - self.memory_interval,
-            self.memory_window,
-        );
         self.memory.add(instance.usage_peak.max(instance.oom_peak) as f64, 1.0, end);
     }
 
@@ -201,8 +196,8 @@ impl Usage {
     /// Moves a recommendation to the recent peaks, once there is a day of history. A resource whose window has no
     /// samples, or after a restart too few, keeps the percentiles.
     pub fn follow_peaks(&self, own: &mut Recommendation, containers: usize, now: Time, trace: &mut Trace) {
-        let cpu = self.cpu_peaks.highest(CPU_WINDOW, now).filter(|_| self.cpu_peaks.covers(CPU_WINDOW, now));
-        let memory = self.memory_peaks.highest(self.memory_window, now);
+        let cpu = self.cpu_peaks.highest(RECENT, now).filter(|_| self.cpu_peaks.covers(RECENT, now));
+        let memory = self.memory_peaks.expected(self.memory_window, now);
         for (resource, peak, multiples, floor) in
             [(keys::CPU, cpu, ABOVE_CPU_PEAK, LEAST_CPU), (keys::MEMORY, memory, ABOVE_MEMORY_PEAK, LEAST_MEMORY)]
         {

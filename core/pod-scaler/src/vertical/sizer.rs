@@ -7,6 +7,7 @@ use plimsoll_model::autoscaling::{Id, Recommendation, SIZED};
 use plimsoll_model::{Container, ContainerKind, LimitRange, Name, Pod, PodResources, QuotaLeft, Selector, Stated};
 
 use super::boost::Boosts;
+use super::pod_level::PodLevel;
 use crate::ownership::OwnerTree;
 
 /// Everything needed to size the pods of one autoscaler, with no further look at the cluster.
@@ -28,6 +29,7 @@ pub(crate) struct Sizer {
 pub(crate) struct Targets {
     /// Each recommendation comes with whether the container's limits stay as they are.
     pub containers: Vec<(Recommendation, bool)>,
+    pub keeps_pod_limits: bool,
     pub ranges: Vec<LimitRange>,
 }
 
@@ -61,17 +63,25 @@ impl Targets {
         self.containers.iter().find(|(own, _)| own.container == container.name && container.kind != ContainerKind::Init)
     }
 
+    fn sizes(&self, container: &Container, resource: &Name) -> bool {
+        self.recommendation(container).is_some_and(|(own, _)| own.target.contains_key(resource))
+    }
+
     /// A resource that cannot be sized within the LimitRanges is left alone, since the pod would be refused.
     pub fn size(&self, resources: &PodResources) -> PodResources {
         let mut sized = resources.clone();
         for resource in SIZED.map(Name::from) {
-            if resources.pod_requests.contains_key(&resource) || resources.pod_limits.contains_key(&resource) {
+            if !resources.running().any(|own| self.sizes(own, &resource)) {
                 continue;
             }
+            let pod_level = PodLevel::of(&sized, &resource, self.keeps_pod_limits);
             let mut trial = self.with_targets(&sized, &resource, 1.0);
-            let correction = self.pod_correction(&trial, &sized, &resource);
+            let correction = self.pod_correction(&trial, &sized, &resource, pod_level.as_ref());
             if correction != 1.0 {
                 trial = self.with_targets(&sized, &resource, correction);
+            }
+            if let Some(pod_level) = pod_level {
+                trial = pod_level.gather(trial, |container| self.sizes(container, &resource));
             }
             if self.ranges.iter().all(|range| range.admits(&trial, &resource)) {
                 sized = trial;
@@ -113,11 +123,15 @@ impl Targets {
         }
     }
 
-    /// The factor on the targets that brings the pod's sums within the LimitRanges.
-    fn pod_correction(&self, trial: &PodResources, before: &PodResources, resource: &Name) -> f64 {
-        let is_sized = |container: &Container| {
-            self.recommendation(container).is_some_and(|(own, _)| own.target.contains_key(resource))
-        };
+    /// The factor on the targets that brings the pod's sums within the LimitRanges, and within a pod-level limit.
+    fn pod_correction(
+        &self,
+        trial: &PodResources,
+        before: &PodResources,
+        resource: &Name,
+        pod_level: Option<&PodLevel>,
+    ) -> f64 {
+        let is_sized = |container: &Container| self.sizes(container, resource);
         let moves_limit = |container: &Container| {
             is_sized(container)
                 && !before.containers.iter().any(|own| own.name == container.name && own.limits == container.limits)
@@ -129,9 +143,12 @@ impl Targets {
         let least = self.tightest(|range| &range.pod_min, resource, i64::max);
         let most = self.tightest(|range| &range.pod_max, resource, i64::min);
         let floor = least.map_or(0.0, |least| factor(least, |own| &own.requests, &is_sized));
-        let ceiling = most.map_or(f64::INFINITY, |most| {
-            factor(most, |own| &own.requests, &is_sized).min(factor(most, |own| &own.limits, &moves_limit))
-        });
+        let ceiling = match pod_level.and_then(|own| own.largest_request(most)) {
+            Some(largest) => factor(largest, |own| &own.requests, &is_sized),
+            None => most.map_or(f64::INFINITY, |most| {
+                factor(most, |own| &own.requests, &is_sized).min(factor(most, |own| &own.limits, &moves_limit))
+            }),
+        };
         floor.max(1.0).min(ceiling)
     }
 
@@ -150,11 +167,11 @@ fn sum(
     part: fn(&Container) -> &Stated,
     counts: &dyn Fn(&Container) -> bool,
 ) -> f64 {
-    let running = resources.containers.iter().filter(|own| own.kind != ContainerKind::Init && counts(own));
-    running.filter_map(|own| part(own).get(resource)).map(|amount| *amount as f64).sum()
+    let counted = resources.running().filter(|own| counts(own));
+    counted.filter_map(|own| part(own).get(resource)).map(|amount| *amount as f64).sum()
 }
 
 /// `amount × numerator / denominator`, rounded down. The denominator is above zero.
-fn scaled(amount: i64, numerator: i64, denominator: i64) -> i64 {
+pub(super) fn scaled(amount: i64, numerator: i64, denominator: i64) -> i64 {
     i64::try_from(i128::from(amount) * i128::from(numerator) / i128::from(denominator)).unwrap_or(i64::MAX)
 }

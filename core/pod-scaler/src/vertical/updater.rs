@@ -21,6 +21,10 @@ const FIRST_BACKOFF: Duration = Duration::from_mins(25);
 const LONGEST_BACKOFF: Duration = Duration::from_hours(24);
 /// An evicted pod that is not replaced in this time never will be.
 const LONGEST_REPLACEMENT: Duration = Duration::from_hours(1);
+/// A rollout that has made no pod for this long is paused, partitioned or stuck, and is not waited for.
+const LONGEST_ROLLOUT_STEP: Duration = Duration::from_hours(1);
+/// The label that tells the revisions of a StatefulSet or DaemonSet apart. A Deployment's differ in their owner.
+const REVISION: &str = "controller-revision-hash";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Update {
@@ -234,14 +238,14 @@ impl Updater {
         };
         if is_in_place && pod.node().is_some() && !self.refused.contains(&pod.uid) {
             match pod.incidents.as_ref().and_then(|incidents| incidents.resize) {
-                None if pod.resources.containers.iter().any(|container| container.resize.is_some()) => {
-                    return Next::Wait;
-                }
+                None if pod.resources.as_specified() != *pod.resources => return Next::Wait,
                 None if takes_reserved_room(need, round) => return Next::Wait,
                 None => return Next::Resize,
                 Some((ResizeState::Deferred, since)) if now.since(since) < LONGEST_DEFERRAL => return Next::Wait,
                 Some((ResizeState::InProgress, since)) if now.since(since) < LONGEST_RESIZE => return Next::Wait,
-                Some(_) if spec.mode == UpdateMode::InPlace && need.is_below_spec() => return Next::Resize,
+                Some(_) if spec.mode == UpdateMode::InPlace && pod.resources.is_lowered_by(&need.sized) => {
+                    return Next::Resize;
+                }
                 Some(_) => {}
             }
         }
@@ -323,11 +327,12 @@ fn takes_reserved_room(need: &Need, round: &Round) -> bool {
 
 /// Whether a drain or a rollout is about to replace the pod, and the webhook to size its successor.
 fn is_moving_anyway(pod: &Pod, round: &Round) -> bool {
-    let cluster = round.view.cluster;
-    let is_of_other_revision = |other: &&Pod| other.is_active() && other.owner != pod.owner;
-    let is_rolling = cluster.deployment_of(pod).is_some() && round.pods.iter().any(is_of_other_revision);
-    is_rolling
-        || pod.node().and_then(|node| cluster.nodes.get(node)).is_some_and(|node| node.marks.stage != Stage::InUse)
+    let revision = |pod: &Pod| (pod.owner.clone(), pod.labels.get(REVISION).cloned());
+    let live = || round.pods.iter().filter(|other| other.is_active());
+    let is_rolling = live().any(|other| revision(other) != revision(pod))
+        && live().any(|other| round.view.now.since(other.created) < LONGEST_ROLLOUT_STEP);
+    let node = pod.node().and_then(|node| round.view.cluster.nodes.get(node));
+    is_rolling || node.is_some_and(|node| node.marks.stage != Stage::InUse || (node.cordoned && !node.marks.cordon))
 }
 
 fn is_serving(pod: &Pod) -> bool {

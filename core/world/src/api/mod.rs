@@ -242,8 +242,7 @@ impl Api {
         self.refile_labels(old, new);
         refile(&mut self.by_node, key, old.and_then(Pod::node).cloned(), new.and_then(Pod::node).cloned());
         let (old_owner, new_owner) = (old.and_then(owner_of), new.and_then(owner_of));
-        let counts = |pod: Option<&Pod>| pod.map(|pod| pod.deleting.is_none() && !pod.is_finished());
-        if counts(old) != counts(new) {
+        if old.map(Pod::is_active) != new.map(Pod::is_active) {
             self.stale.workloads.extend(new_owner.clone().or(old_owner.clone()));
         }
         // A rollout goes on as pods turn ready or go.

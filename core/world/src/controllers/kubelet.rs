@@ -93,7 +93,7 @@ impl World {
         }
         let (key, uid) = (pod.key.clone(), pod.uid.clone());
         self.after(starts_in, move |world| {
-            if world.with_live_kubelet(&key, &uid).is_some_and(|pod| pod.deleting.is_none() && !pod.is_finished()) {
+            if world.with_live_kubelet(&key, &uid).is_some_and(Pod::is_active) {
                 let since = Some(world.now());
                 world.api.edit_pod(&key, |pod| (pod.phase, pod.ready, pod.ready_since) = (Phase::Running, true, since));
             }

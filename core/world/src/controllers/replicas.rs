@@ -8,10 +8,6 @@ use plimsoll_model::{DeletionCost, Kind, Name, ObjectKey, Phase, Pod, Retries, W
 use crate::api::{WorkloadId, owner_of};
 use crate::{Fact, World};
 
-fn is_active(pod: &&Pod) -> bool {
-    pod.deleting.is_none() && !pod.is_finished()
-}
-
 impl World {
     pub(crate) fn sync_workload(&mut self, id: &WorkloadId) {
         let Some(workload) = self.api.cluster.workloads.get(id).cloned() else { return };
@@ -60,7 +56,7 @@ impl World {
     }
 
     fn sync_replicas(&mut self, id: &WorkloadId, workload: &Workload) {
-        let mut pods: Vec<_> = self.api.pods_of(id).filter(is_active).collect();
+        let mut pods: Vec<_> = self.api.pods_of(id).filter(|pod| pod.is_active()).collect();
         let (have, want) = (pods.len(), workload.replicas as usize);
         if have > want {
             let mut per_node = BTreeMap::<Option<&Name>, u32>::new();
@@ -86,7 +82,7 @@ impl World {
         let ordinal = |pod: &Pod| pod.key.name.rsplit('-').next()?.parse::<u32>().ok();
         let wanted = set.first_ordinal..set.first_ordinal.saturating_add(set.replicas);
         let is_surplus = |pod: &&Pod| ordinal(pod).is_some_and(|own| !wanted.contains(&own));
-        let surplus = self.api.pods_of(id).filter(is_active).filter(is_surplus);
+        let surplus = self.api.pods_of(id).filter(|pod| pod.is_active()).filter(is_surplus);
         for key in surplus.map(|pod| pod.key.clone()).collect::<Vec<_>>() {
             self.stop_pod(&key, None);
         }

@@ -9,7 +9,7 @@ use plimsoll_model::{
     Container, Incidents, Name, ObjectKey, OomKill, Pod, PodResources, Resize, ResizeState, Resources, Shared, keys,
 };
 
-use super::load::{amount_in, is_running};
+use super::load::amount_in;
 use super::{LoadKind, ScalingFact};
 use crate::World;
 use crate::api::refuse;
@@ -50,6 +50,9 @@ fn qos_class(resources: &PodResources) -> QosClass {
 
 /// Returns `old` with the requests and limits of `wanted`, if the API server allows that change to a running pod.
 pub(super) fn with_new_sizes(old: &PodResources, wanted: &PodResources) -> Result<PodResources, ApiError> {
+    if old.has_pod_level() {
+        return Err(refuse(ApiErrorKind::Invalid, "a pod with pod-level resources cannot be resized"));
+    }
     let mut new = old.clone();
     for container in &mut new.containers {
         let Some(wanted) = wanted.containers.iter().find(|own| own.name == container.name) else { continue };
@@ -184,7 +187,7 @@ impl World {
                     let limit = amount_in(&container.limits, keys::MEMORY).filter(|limit| *limit > 0);
                     limit.is_some_and(|limit| serving.demand(&LoadKind::Memory, pod, container) > limit)
                 };
-                let container = self.in_force(pod).containers.iter().filter(is_running).find(is_over);
+                let container = self.in_force(pod).running().find(is_over);
                 found.extend(container.map(|container| (pod.key.clone(), container.name.clone())));
             }
         }

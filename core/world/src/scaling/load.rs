@@ -114,10 +114,6 @@ pub(super) fn amount_in(stated: &Stated, resource: &str) -> Option<i64> {
     stated.iter().find(|(name, _)| *name == resource).map(|(_, amount)| *amount)
 }
 
-pub(super) fn is_running(container: &&Container) -> bool {
-    container.kind != ContainerKind::Init
-}
-
 impl Serving<'_> {
     pub fn load_read_by(&self, source: &Source) -> Option<&Load> {
         self.loads.values().find(|load| load.kind.is_read_by(source))
@@ -148,7 +144,7 @@ impl Serving<'_> {
     /// share as the template divides its requests. Where it has none, the first container takes all.
     pub fn demand(&self, kind: &LoadKind, pod: &Pod, container: &Container) -> i64 {
         let Some((load, resource)) = self.loads.get(kind).zip(kind.resource()) else { return 0 };
-        let written = || self.workload.template.resources.containers.iter().filter(is_running);
+        let written = || self.workload.template.resources.running();
         let request = |own: &Container| {
             amount_in(&own.requests, resource).or(amount_in(&own.limits, resource)).unwrap_or(0) as f64
         };

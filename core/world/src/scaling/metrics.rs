@@ -6,7 +6,7 @@ use std::time::Duration;
 use plimsoll_model::autoscaling::{ContainerUsage, Metrics, PodUsage, Query, ReadError, Sample, Source};
 use plimsoll_model::{Container, Name, ObjectKey, Pod, Time};
 
-use super::load::{Serving, amount_in, is_running};
+use super::load::{Serving, amount_in};
 use super::{LoadKind, ScalingFact, workload_of};
 use crate::World;
 
@@ -111,6 +111,6 @@ impl World {
             cpu: used(LoadKind::Cpu, container),
             memory: used(LoadKind::Memory, container),
         };
-        self.in_force(pod).containers.iter().filter(is_running).map(usage).collect()
+        self.in_force(pod).running().map(usage).collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_model::autoscaling::{Autoscaler, Goal, Horizontal, ScalingKind, Source, VpaMode};
-use plimsoll_model::{ContainerKind, Name, Warning, Workload};
+use plimsoll_model::{Name, Warning, Workload};
 use plimsoll_world::{LoadKind, workload_of};
 
 use super::Scenario;
@@ -118,11 +118,10 @@ impl Scenario {
     /// Returns a container whose request a utilization needs and does not have.
     fn lacking_request(&self, workload: &Workload, resource: &Name, only: Option<&Name>) -> Option<Name> {
         let resources = self.cluster.replica_of(workload, "").resources;
-        let running = resources.containers.iter().filter(|own| own.kind != ContainerKind::Init);
-        let mut lacking = running.clone().filter(|own| !own.requests.contains_key(resource)).map(|own| &own.name);
+        let mut lacking = resources.running().filter(|own| !own.requests.contains_key(resource)).map(|own| &own.name);
         match only {
             Some(only) => {
-                (lacking.any(|own| own == only) || running.clone().all(|own| own.name != *only)).then_some(only)
+                (lacking.any(|own| own == only) || resources.running().all(|own| own.name != *only)).then_some(only)
             }
             None => lacking.next().filter(|_| !resources.pod_requests.contains_key(resource)),
         }

@@ -13,6 +13,8 @@ pub(super) struct Table {
     pub delimiter: u8,
     /// This is empty if there is no header.
     titles: StringRecord,
+    /// The row before the titles. It is empty if there is none.
+    above: StringRecord,
     rows: Vec<Row>,
 }
 
@@ -68,10 +70,19 @@ impl Table {
         let first = first - rows[..first].iter().rev().take_while(|row| row.may_be_data()).count();
         let header = rows[..first].iter().rposition(|row| row.cells.len() > 1 && row.readable_cells() == 0);
         let data = rows.split_off(header.map_or(first, |header| header + 1));
-        let titles = rows.pop().filter(|_| header.is_some()).map(|row| row.cells).unwrap_or_default();
-        let table = Self { delimiter, titles, rows: data };
+        let [titles, above] =
+            [(); 2].map(|()| rows.pop().filter(|_| header.is_some()).map(|row| row.cells).unwrap_or_default());
+        let table = Self { delimiter, titles, above, rows: data };
         table.check_width()?;
         Ok(table)
+    }
+
+    /// If only the row before has a title that `is_needed` accepts, what was taken for the titles is a row of units.
+    pub fn join_units(&mut self, is_needed: impl Fn(&str) -> bool) {
+        if self.above.iter().any(&is_needed) && !self.titles.iter().any(&is_needed) {
+            let join = |(column, title): (usize, &str)| format!("{title} {}", self.title(column)).trim().to_owned();
+            self.titles = self.above.iter().enumerate().map(join).collect();
+        }
     }
 
     /// A row that is too wide is most often a number with an unquoted comma in it.

@@ -77,7 +77,8 @@ impl UsageFile {
     }
 
     pub(super) fn parse(bytes: &[u8], hints: Hints<'_>) -> Result<Self, UsageError> {
-        let table = Table::parse(&encoding_rs::UTF_8.decode(bytes).0)?;
+        let mut table = Table::parse(&encoding_rs::UTF_8.decode(bytes).0)?;
+        table.join_units(|title| words(title).any(|word| ["pod", "workload", "deployment"].contains(&word.as_str())));
         let missing = |title| UsageError::MissingColumn(title, table.choices());
         let [pods, workloads] = [titled(&table, &["pod"])?, titled(&table, &["workload", "deployment"])?];
         let [namespaces, containers] = [titled(&table, &["namespace", "ns"])?, titled(&table, &["container"])?];

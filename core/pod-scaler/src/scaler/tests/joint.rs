@@ -97,22 +97,24 @@ fn it_takes_the_opt_in_and_gives_way_to_an_hpa() {
 }
 
 #[test]
-fn a_new_process_goes_on_from_the_status() {
-    let mut fixture = joint(4, 2000, (4, 20), true);
-    let size = play(&mut fixture, 2, |_| 500.0).last().unwrap().size;
-    while fixture.sizings[0].checkpoints.is_empty() {
-        fixture.run(1);
+fn restarts_neither_put_a_step_off_nor_bring_it_forward() {
+    let (mut fixture, mut sizes) = (joint(4, 2000, (4, 20), true), Vec::new());
+    play(&mut fixture, 1, |_| 500.0);
+    for _ in 0..20 {
+        fixture.run(60);
+        while fixture.sizings[0].checkpoints.is_empty() {
+            fixture.run(1);
+        }
+        let Sizing { id, recommended, checkpoints, .. } = fixture.sizings[0].clone();
+        let mut stored = fixture.scaler.autoscaler(&id).unwrap().clone();
+        stored.vertical =
+            stored.vertical.map(|spec| Vertical { recommended: recommended.unwrap(), checkpoints, ..spec });
+        fixture.scaler.delete(&id);
+        fixture.scaler.put(ScalingObject::Autoscaler(Box::new(stored)));
+        sizes.push(fixture.pods()[0].spec.requests.cpu);
     }
-    let Sizing { id, recommended, checkpoints, .. } = fixture.sizings[0].clone();
-    let mut stored = fixture.scaler.autoscaler(&id).unwrap().clone();
-    stored.vertical = stored.vertical.map(|spec| Vertical { recommended: recommended.unwrap(), checkpoints, ..spec });
-    fixture.scaler.delete(&id);
-    fixture.scaler.put(ScalingObject::Autoscaler(Box::new(stored)));
-    let after = sizes(&play(&mut fixture, 1, |_| 500.0));
-    assert!(
-        size < 2000 && after.len() > 2 && after.is_sorted_by(|a, b| a > b) && after[0] <= size,
-        "{size}, {after:?}"
-    );
+    sizes.dedup();
+    assert!(sizes.len() == 4 && sizes.is_sorted_by(|a, b| a > b) && sizes[0] < 2000, "{sizes:?}");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod counts;
 mod floors;
 mod invariants;
 mod joint;
+mod pod_level;
 mod signals;
 mod sizes;
 

@@ -17,7 +17,7 @@ fn after(fixture: &mut Fixture, usage: (i64, i64), minutes: u64) -> (i64, i64) {
 }
 
 #[test]
-fn peaks_are_followed_for_an_hour_of_cpu_and_the_window_of_memory() {
+fn peaks_are_followed_for_an_hour_and_rises_of_memory_for_its_window() {
     let (memory_interval, memory_intervals) = (Some(Duration::from_hours(2)), Some(3));
     let policies =
         vec![ContainerPolicy { container: "*".into(), memory_interval, memory_intervals, ..Default::default() }];
@@ -26,8 +26,17 @@ fn peaks_are_followed_for_an_hour_of_cpu_and_the_window_of_memory() {
     assert_eq!(after(&mut fixture, (1000, 1000), 25 * 60), (1100, 1080));
     assert_eq!(after(&mut fixture, (2000, 2000), 3), (2200, 2160));
     assert_eq!(after(&mut fixture, (500, 500), 55), (2200, 2160));
-    assert_eq!(after(&mut fixture, (500, 500), 15), (550, 2160));
+    assert_eq!(after(&mut fixture, (500, 500), 15), (550, 1620), "memory keeps room for a rise of 1000");
     assert_eq!(after(&mut fixture, (500, 500), 8 * 60), (550, 540));
+}
+
+#[test]
+fn memory_that_comes_back_as_suddenly_as_before_finds_room() {
+    let spec = Vertical { mode: UpdateMode::InPlace, follows_peaks: true, ..Vertical::default() };
+    let mut fixture = sized(spec, amounts(4000, 8 * GI));
+    after(&mut fixture, (100, 500), 120);
+    after(&mut fixture, (100, 3000), 2);
+    assert_eq!(after(&mut fixture, (100, 500), 3 * 24 * 60).1, 3240);
 }
 
 #[test]
@@ -69,7 +78,7 @@ fn a_late_oom_kill_updates_a_pod_only_within_evict_after_oom_seconds() {
         (spec.recommended[0].lower, spec.quick_oom) = (amounts(1, 1), quick_oom);
         let mut fixture = sized(spec, amounts(100, GI));
         let kill = OomKill { container: WEB.into(), started: fixture.now - Duration::from_mins(30), at: fixture.now };
-        let incidents = Some(Box::new(Incidents { oom_kills: vec![kill], resize: None }));
+        let incidents = Some(Box::new(Incidents { oom_kills: vec![kill], ..Incidents::default() }));
         fixture.cluster.pods.get_mut(&key("web-00001")).unwrap().incidents = incidents;
         fixture.run(5);
         assert_eq!(fixture.updates.len(), updates);
@@ -79,9 +88,14 @@ fn a_late_oom_kill_updates_a_pod_only_within_evict_after_oom_seconds() {
 #[test]
 fn a_pod_whose_node_is_going_is_not_evicted_to_shrink() {
     let going = Stage::Draining(Time(0));
-    for (stage, memory, evictions) in [(Stage::InUse, GI / 2, 2), (going, GI / 2, 0), (going, 2 * GI, 2)] {
+    for (stage, cordoned, memory, evictions) in [
+        (Stage::InUse, false, GI / 2, 2),
+        (Stage::InUse, true, GI / 2, 0),
+        (going, false, GI / 2, 0),
+        (going, false, 2 * GI, 2),
+    ] {
         let mut fixture = sized(fixed(UpdateMode::Recreate, amounts(100, memory)).unwrap(), amounts(100, GI));
-        let mut node = Node { name: "node".into(), ..Node::default() };
+        let mut node = Node { name: "node".into(), cordoned, ..Node::default() };
         node.marks.stage = stage;
         fixture.cluster.put(Object::Node(node));
         fixture.run(10);
@@ -110,4 +124,52 @@ fn a_boost_lasts_for_its_duration_and_is_taken_back_in_place_in_every_mode() {
         });
         assert_eq!((requests, fixture.evictions()), (expected, evictions), "{mode:?}");
     }
+}
+
+#[test]
+fn an_eviction_for_memory_counts_as_a_kill_even_if_the_pod_is_deleted_at_once() {
+    for (owner, is_deleted, expected) in [(WEB, false, 2.76), (WEB, true, 2.76), ("other", true, 0.575)] {
+        let mut fixture = sized(Vertical { mode: UpdateMode::Off, ..Vertical::default() }, amounts(100, GI));
+        after(&mut fixture, (100, 512), 5);
+        let memory_eviction = Some(MemoryEviction { at: fixture.now, used: vec![(WEB.into(), 2 * GI)] });
+        let mut pod = fixture.add_lookalike("evicted", Some(("ReplicaSet", owner)), amounts(100, GI));
+        (pod.phase, pod.ready) = (Phase::Failed, false);
+        pod.incidents = Some(Box::new(Incidents { memory_eviction, ..Incidents::default() }));
+        drop(pod);
+        if is_deleted {
+            fixture.scaler.note_pod(&fixture.cluster.pods.remove(&key("evicted")).unwrap());
+        }
+        fixture.run(5);
+        let target = fixture.sizings[0].recommended.as_ref().unwrap()[0].target[&Name::from(keys::MEMORY)];
+        assert!((expected..expected * 1.06).contains(&(target as f64 / GI as f64)), "{owner} {is_deleted}: {target}");
+    }
+}
+
+#[test]
+fn the_oom_settings_choose_the_bump() {
+    for (oom_bump_ratio, oom_min_bump, bumped) in [(Some(2.0), None, 2.0), (None, Some(3 * GI), 4.0), (None, None, 1.2)]
+    {
+        let policies =
+            vec![ContainerPolicy { container: "*".into(), oom_bump_ratio, oom_min_bump, ..Default::default() }];
+        let mut fixture = sized(Vertical { mode: UpdateMode::Off, policies, ..Vertical::default() }, amounts(100, GI));
+        let oom_kills = vec![OomKill { container: WEB.into(), started: fixture.now, at: fixture.now }];
+        let incidents = Some(Box::new(Incidents { oom_kills, ..Incidents::default() }));
+        fixture.cluster.pods.get_mut(&key("web-00001")).unwrap().incidents = incidents;
+        after(&mut fixture, (100, 512), 2);
+        let target = fixture.sizings[0].recommended.as_ref().unwrap()[0].target[&Name::from(keys::MEMORY)];
+        assert!((1.15..1.22).contains(&(target as f64 / GI as f64 / bumped)), "{bumped}: {target}");
+    }
+}
+
+#[test]
+fn a_rollout_is_waited_for_while_it_makes_pods() {
+    let mut fixture = sized(fixed(UpdateMode::Recreate, amounts(100, GI / 2)).unwrap(), amounts(100, GI));
+    let now = fixture.now;
+    let mut new = fixture.add_lookalike("new", Some(("ReplicaSet", WEB)), amounts(100, GI / 2));
+    (new.labels, new.created) = (new.labels.with("controller-revision-hash", "2"), now);
+    drop(new);
+    fixture.run(55);
+    assert_eq!(fixture.evictions(), 0);
+    fixture.run(6);
+    assert!(fixture.evictions() > 0);
 }

@@ -139,7 +139,8 @@ fn a_kill_raises_memory_and_a_checkpoint_keeps_what_was_learned() {
     assert!((0.575..0.61).contains(&target(&fixture)));
     let oom_kills = vec![OomKill { container: WEB.into(), started: fixture.now, at: fixture.now }];
     let first = fixture.cluster.pods.keys().next().unwrap().clone();
-    fixture.cluster.pods.get_mut(&first).unwrap().incidents = Some(Box::new(Incidents { oom_kills, resize: None }));
+    fixture.cluster.pods.get_mut(&first).unwrap().incidents =
+        Some(Box::new(Incidents { oom_kills, ..Incidents::default() }));
     while fixture.sizings[0].checkpoints.is_empty() {
         fixture.sync();
     }

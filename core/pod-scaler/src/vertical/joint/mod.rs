@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use plimsoll_model::autoscaling::{Checkpoint, Horizontal, PastUsage, Recommendation, ScalingKind};
-use plimsoll_model::{Container, ContainerKind, Name, Pod, Time, format_amount, keys};
+use plimsoll_model::{Container, Name, Pod, Time, format_amount, keys};
 
 use self::choice::Choice;
 use super::SizeContext;
@@ -40,8 +40,10 @@ pub(super) struct Joint {
     minutes: u64,
     /// The loads of the last stabilisation window, for which the count still stands.
     recent: VecDeque<(Time, i64)>,
-    /// What one pod is to request now, since when, and where that is heading.
-    size: Option<(i64, Time)>,
+    /// What one pod is to request now, since when, and where that is heading. The time is stored as the checkpoints'
+    /// first sample, so that restarts do not put the next step off.
+    size: Option<i64>,
+    pub since: Option<Time>,
     goal: Option<i64>,
 }
 
@@ -57,8 +59,13 @@ pub(super) fn is_own(checkpoint: &Checkpoint) -> bool {
     [LOAD, BURSTS].contains(&checkpoint.container.as_str())
 }
 
-fn running(pod: &Pod) -> impl Iterator<Item = &Container> {
-    pod.resources.containers.iter().filter(|own| own.kind != ContainerKind::Init)
+/// What the count divides a pod's usage by.
+fn pod_cpu(pod: &Pod) -> i64 {
+    pod.resources
+        .pod_requests
+        .get(&keys::CPU.into())
+        .copied()
+        .unwrap_or_else(|| pod.resources.running().map(cpu_of).sum())
 }
 
 impl Joint {
@@ -75,6 +82,7 @@ impl Joint {
             minutes,
             recent: VecDeque::new(),
             size: None,
+            since: load.and_then(|own| own.first_sample),
             goal: None,
         }
     }
@@ -84,6 +92,7 @@ impl Joint {
             Checkpoint {
                 container: name.into(),
                 updated: Some(now),
+                first_sample: self.since,
                 samples: self.minutes,
                 cpu: own.save(),
                 ..Checkpoint::default()
@@ -146,20 +155,26 @@ impl Joint {
         let is_sized = |own: &&Container| {
             at.spec.controls(&own.name, &cpu) && template.is_none_or(|all| all.iter().any(|it| it.name == own.name))
         };
-        let written: i64 = running(&replica).map(cpu_of).sum();
-        let fixed = written - running(&replica).filter(is_sized).map(cpu_of).sum::<i64>();
-        if written == fixed {
+        let (sized, others): (Vec<_>, Vec<_>) = replica.resources.running().partition(is_sized);
+        let (written, fixed) = (pod_cpu(&replica), others.into_iter().map(cpu_of).sum::<i64>());
+        // Containers with no request have equal parts of what the others leave of a pod-level one.
+        let sharing = sized.iter().filter(|own| cpu_of(own) == 0).count() as f64;
+        let part = |own: &Container| {
+            replica.resources.reserved_for(own, &cpu) as f64 / if cpu_of(own) == 0 { sharing } else { 1.0 }
+        };
+        let parts: f64 = sized.iter().map(|own| part(own)).sum();
+        if parts == 0.0 {
             return;
         }
         let stored =
             || at.spec.recommended.iter().filter_map(|own| own.uncapped.get(&cpu)).copied().reduce(i64::saturating_add);
-        let first = || (stored().map_or(written, |sized| sized.saturating_add(fixed)), at.view.now);
-        let (size, since) = *self.size.get_or_insert_with(first);
+        let size = *self.size.get_or_insert_with(|| stored().map_or(written, |sized| sized.saturating_add(fixed)));
+        let since = *self.since.insert(self.since.map_or(at.view.now, |since| since.min(at.view.now)));
         if let Some(total) = total.filter(|_| at.view.now.since(since) >= BETWEEN_GROWTHS) {
             let choice = Choice::new(self, (counts, utilization), &replica, (written, fixed), at);
             self.step(&choice, (size, since), total, at);
         }
-        let size = self.size.map_or(size, |(size, _)| size);
+        let size = self.size.unwrap_or(size);
         trace.step(|| {
             let [size, goal] = [size, self.goal.unwrap_or(size)].map(|own| format_amount(keys::CPU, own));
             format!(
@@ -167,14 +182,14 @@ impl Joint {
                 self.minutes
             )
         });
-        let factor = (size - fixed) as f64 / (written - fixed) as f64;
-        for container in running(&replica).filter(is_sized).filter(|own| cpu_of(own) > 0) {
+        let factor = (size - fixed) as f64 / parts;
+        for container in sized.into_iter().filter(|own| part(own) > 0.0) {
             if all.iter().all(|own| own.container != container.name) {
                 all.push(Recommendation { container: container.name.clone(), ..Recommendation::default() });
             }
             let Some(own) = all.iter_mut().find(|own| own.container == container.name) else { continue };
             for amounts in [&mut own.target, &mut own.lower, &mut own.upper, &mut own.uncapped] {
-                amounts.insert(cpu.clone(), ((cpu_of(container) as f64 * factor).round() as i64).max(1));
+                amounts.insert(cpu.clone(), ((part(container) * factor).round() as i64).max(1));
             }
         }
     }
@@ -182,9 +197,7 @@ impl Joint {
     fn step(&mut self, choice: &Choice, (size, since): (i64, Time), total: i64, at: &SizeContext) {
         let (now, live) = (at.view.now, Vec::from_iter(at.pods.iter().filter(|pod| pod.is_active())));
         // Steps that could not be applied must not pile up, to be taken all at once later.
-        let has_size = |pod: &&&Pod| {
-            (running(pod).map(cpu_of).sum::<i64>() - size).abs() as f64 <= size as f64 * WORTHWHILE_CHANGE
-        };
+        let has_size = |pod: &&&Pod| (pod_cpu(pod) - size).abs() as f64 <= size as f64 * WORTHWHILE_CHANGE;
         if live.is_empty() || !live.iter().all(has_size) {
             return;
         }
@@ -196,7 +209,7 @@ impl Joint {
         let least = if may_shrink { (choice.utilization * ABOVE_TOLERANCE).clamp(0.75, 0.95) } else { 1.0 };
         let next = goal.clamp((size as f64 * least) as i64, (size as f64 * LARGEST_GROWTH) as i64);
         if next != size {
-            self.size = Some((next, now));
+            (self.size, self.since) = (Some(next), Some(now));
         }
     }
 }

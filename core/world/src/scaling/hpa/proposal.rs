@@ -6,7 +6,7 @@ use plimsoll_model::autoscaling::{Goal, Metric, Metrics, PodUsage, Sample, Sourc
 use plimsoll_model::{Name, ObjectKey, Phase, Pod, Selector, keys};
 use rustc_hash::FxHashMap;
 
-use crate::scaling::load::{amount_in, is_running};
+use crate::scaling::load::amount_in;
 
 pub struct Readings<'a> {
     metrics: &'a Metrics,
@@ -99,7 +99,7 @@ impl Evaluation<'_> {
         };
         let request = |pod: &Pod| {
             let whole_pod = amount_in(&pod.resources.pod_requests, resource).filter(|_| container.is_none());
-            let containers = pod.resources.containers.iter().filter(is_running).filter(|own| counts(&own.name));
+            let containers = pod.resources.running().filter(|own| counts(&own.name));
             let summed =
                 || containers.map(|own| amount_in(&own.requests, resource).map(to_milli)).sum::<Option<i128>>();
             if matches!(goal, Goal::Utilization(_)) { whole_pod.map(to_milli).or_else(summed) } else { Some(0) }
