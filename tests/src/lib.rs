@@ -9,10 +9,12 @@ mod control_plane;
 pub mod objects;
 mod plimsoll;
 mod process;
+mod prometheus;
 mod wait;
 
 pub use api::Admin;
 pub use control_plane::{ControlPlane, PlaneOptions};
 pub use plimsoll::{Plimsoll, plimsoll_command};
 pub use process::{Process, free_port};
+pub use prometheus::{backfill, start_prometheus};
 pub use wait::{holds_for, wait_for, wait_until, wait_up_to};

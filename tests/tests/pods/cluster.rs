@@ -1,13 +1,14 @@
 //! What the end-to-end tests share.
 
-use std::path::Path;
-use std::process::Command;
+use std::fmt::Write;
 
 pub use plimsoll_tests::objects::*;
-use plimsoll_tests::{ControlPlane, Process, free_port, plimsoll_command, wait_for, wait_until};
+use plimsoll_tests::{ControlPlane, Plimsoll, free_port, plimsoll_command, wait_for};
+pub use plimsoll_tests::{backfill, start_prometheus};
 use serde_json::{Value, json};
 
 pub const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
+pub const POD_SCALERS: &str = "/apis/plimsoll.dev/v1alpha1/namespaces/default/podscalers";
 
 pub fn group(name: &str, memory: &str, price: &str) -> String {
     let metadata =
@@ -52,25 +53,40 @@ pub async fn wait_for_pods(
     .await
 }
 
-/// Stores samples in the OpenMetrics format where [`start_prometheus`] finds them.
-pub fn backfill(dir: &Path, samples: String) {
-    std::fs::write(dir.join("history"), samples + "# EOF\n").unwrap();
-    // The file is read once for each block, so the blocks are long.
-    let arguments = ["tsdb", "create-blocks-from", "--max-block-duration=500h", "openmetrics", "history", "prometheus"];
-    let output = Command::new("promtool").current_dir(dir).args(arguments).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
+/// What a container used up to now: a pod's name, with `/CONTAINER` unless that is `app`, for how many hours, millicores and MiB.
+pub type Used<'a> = (&'a str, i64, i64, i64);
+
+/// cAdvisor's two series, with a sample every five minutes.
+pub fn samples(all: &[Used]) -> String {
+    let (mut text, now) = (String::new(), jiff::Timestamp::now().as_second());
+    for name in ["container_cpu_usage_seconds_total", "container_memory_working_set_bytes"] {
+        for (pod, hours, cpu, memory) in all {
+            let (pod, container) = pod.split_once('/').unwrap_or((pod, "app"));
+            for step in 0..=hours * 12 {
+                let value =
+                    if name.contains("cpu") { (step * 300 * cpu) as f64 / 1000.0 } else { (memory << 20) as f64 };
+                let time = now - hours * 3600 + step * 300;
+                writeln!(text, r#"{name}{{namespace="default",pod="{pod}",container="{container}"}} {value} {time}"#)
+                    .unwrap();
+            }
+        }
+    }
+    text
 }
 
-/// With its data in `dir/prometheus`. Returns the flag that points Plimsoll at it.
-pub async fn start_prometheus(dir: &Path, targets: &[String]) -> (Process, String) {
-    let scraping = json!([{"job_name": "test", "scrape_interval": "1s", "static_configs": [{"targets": targets}]}]);
-    std::fs::write(dir.join("prometheus.yaml"), json!({"scrape_configs": scraping}).to_string()).unwrap();
-    let address = format!("127.0.0.1:{}", free_port());
-    let flags =
-        ["--config.file=prometheus.yaml", "--storage.tsdb.path=prometheus", &format!("--web.listen-address={address}")];
-    let process = Process::spawn(Command::new("prometheus").current_dir(dir).args(flags));
-    wait_until("Prometheus is ready", async || process.logs().contains("Server is ready")).await;
-    (process, format!("--prometheus-url=http://{address}"))
+pub fn recommend(arguments: &[&str]) -> String {
+    let output = tokio::task::block_in_place(|| plimsoll_command().arg("recommend").args(arguments).output()).unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Plimsoll with its webhook, at a pace that suits a test.
+pub fn run_with_webhook(plane: &ControlPlane, more: &[&str]) -> Plimsoll {
+    let port = free_port();
+    let webhook = [format!("--webhook-address=127.0.0.1:{port}"), format!("--webhook-url=https://127.0.0.1:{port}/")];
+    let pace = ["--scan-interval=1s", "--horizontal-pod-autoscaler-sync-period=1s", "--vpa-interval=2s"];
+    let flags = [&pace[..], &["--cloud-provider=fake", "--vpa=apply", &webhook[0], &webhook[1]], more].concat();
+    Plimsoll::run(plane.kubeconfig(), &flags)
 }
 
 /// Sets the pause switch, once the status ConfigMap exists.

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use crate::cluster::*;
 
 const HPAS: &str = "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers";
-const POD_SCALERS: &str = "/apis/plimsoll.dev/v1alpha1/namespaces/default/podscalers";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn nodes_come_before_an_hpas_pods_and_a_pod_scaler_sleeps_and_wakes() {
@@ -157,7 +156,7 @@ async fn rising_load_buys_nodes_before_any_pod_waits(plane: &ControlPlane) {
 
 async fn pod_scaler_follows_a_query(plane: &ControlPlane, queue: &AtomicU32) {
     plane.create(DEPLOYMENTS, &deployment("worker", 1, json!({"requests": {"cpu": "10m"}}))).await;
-    let query = json!({"query": "sum(queue_length)", "target": {"type": "AverageValue", "averageValue": 10}});
+    let query = json!({"query": "sum(queue_length)", "activationValue": 5, "target": {"type": "AverageValue", "averageValue": 10}});
     let scaler = |name: &str| {
         let spec = json!({
             "scaleTargetRef": reference(name),
@@ -177,7 +176,8 @@ async fn pod_scaler_follows_a_query(plane: &ControlPlane, queue: &AtomicU32) {
     let mark =
         async |busy: &str| plane.patch(&path, &json!({"metadata": {"annotations": {"plimsoll.dev/busy": busy}}})).await;
     mark("true").await;
-    queue.store(0, Ordering::Relaxed);
+    // That is below the `activationValue`.
+    queue.store(3, Ordering::Relaxed);
     wait_for_pods(plane, "worker", 1, |pod| pod["metadata"]["name"] == busy).await;
     reports(plane, "worker", "ScalingLimited", "BusyPods").await;
     mark("false").await;

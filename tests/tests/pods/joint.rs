@@ -1,11 +1,9 @@
 //! A PodScaler that sets the count and the CPU of pods with a sidecar, on a real control plane.
 
-use plimsoll_tests::{ControlPlane, Plimsoll, free_port, wait_until};
+use plimsoll_tests::{ControlPlane, wait_until};
 use serde_json::{Value, json};
 
 use crate::cluster::*;
-
-const POD_SCALERS: &str = "/apis/plimsoll.dev/v1alpha1/namespaces/default/podscalers";
 
 /// Choosing a size takes days, so the status holds one, as an earlier process would have left it.
 #[tokio::test(flavor = "multi_thread")]
@@ -40,11 +38,7 @@ async fn pods_and_their_sidecars_take_the_stored_size_and_the_count_follows() {
     let status = json!({"status": {"recommendation": {"containerRecommendations": sizes}}});
     plane.patch(&format!("{POD_SCALERS}/web/status"), &status).await;
 
-    let port = free_port();
-    let webhook = [format!("--webhook-address=127.0.0.1:{port}"), format!("--webhook-url=https://127.0.0.1:{port}/")];
-    let pace = ["--scan-interval=1s", "--horizontal-pod-autoscaler-sync-period=1s", "--vpa-interval=2s"];
-    let flags = [&pace[..], &["--cloud-provider=fake", "--vpa=apply", &webhook[0], &webhook[1]]].concat();
-    let _plimsoll = Plimsoll::run(plane.kubeconfig(), &flags);
+    let _plimsoll = run_with_webhook(&plane, &[]);
     let is_sized = |pod: &Value| {
         let paths = ["containers/0", "initContainers/0", "initContainers/1"];
         json!(paths.map(|path| pod.pointer(&format!("/spec/{path}/resources/requests/cpu"))))

@@ -10,5 +10,6 @@ mod joint;
 mod on_demand;
 mod recommend;
 mod schedules;
+mod signals;
 mod situations;
 mod vertical;

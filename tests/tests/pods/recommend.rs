@@ -3,35 +3,10 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use plimsoll_tests::{ControlPlane, Plimsoll, plimsoll_command, wait_until};
+use plimsoll_tests::{ControlPlane, Plimsoll, wait_until};
 use serde_json::{Value, json};
 
 use crate::cluster::*;
-
-/// What a container used up to now: a pod's name, for how many hours, millicores and MiB.
-type Used<'a> = (&'a str, i64, i64, i64);
-
-/// cAdvisor's two series, with a sample every five minutes.
-fn samples(all: &[Used]) -> String {
-    let (mut text, now) = (String::new(), jiff::Timestamp::now().as_second());
-    for name in ["container_cpu_usage_seconds_total", "container_memory_working_set_bytes"] {
-        for (pod, hours, cpu, memory) in all {
-            for step in 0..=hours * 12 {
-                let value =
-                    if name.contains("cpu") { (step * 300 * cpu) as f64 / 1000.0 } else { (memory << 20) as f64 };
-                let time = now - hours * 3600 + step * 300;
-                writeln!(text, r#"{name}{{namespace="default",pod="{pod}",container="app"}} {value} {time}"#).unwrap();
-            }
-        }
-    }
-    text
-}
-
-fn recommend(arguments: &[&str]) -> String {
-    let output = tokio::task::block_in_place(|| plimsoll_command().arg("recommend").args(arguments).output()).unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
 
 /// How many queries Prometheus says that it has answered.
 async fn queries_answered(flag: &str) -> u64 {

@@ -6,8 +6,6 @@ use serde_json::{Value, json};
 
 use crate::cluster::*;
 
-const POD_SCALERS: &str = "/apis/plimsoll.dev/v1alpha1/namespaces/default/podscalers";
-
 fn pod_scaler(name: &str, mut spec: Value) -> Value {
     (spec["scaleTargetRef"], spec["maxReplicas"]) = (reference(name), json!(5));
     json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "PodScaler", "metadata": {"name": name}, "spec": spec})
@@ -42,6 +40,8 @@ async fn nodes_are_ready_for_a_window_a_cron_job_and_a_cron_trigger_and_a_dead_m
         wait_for_pods(&plane, name, replicas as usize, |_| true).await;
     }
     let first = plane.ever_pending().await;
+    let report = doctor(&plane, &["--service-account=nobody"]);
+    assert!(report.contains("grant list,watch on scaledobjects.keda.sh"), "{report}");
 
     // It is the first whole minute that is 30 seconds away, on a clock that is not UTC.
     let due = Timestamp::from_second((Timestamp::now().as_second() + 90) / 60 * 60).unwrap();

@@ -41,16 +41,7 @@ async fn pods_are_sized_at_creation_then_in_place_then_by_eviction_to_a_ready_no
     plane.apply(&[group("small", "2Gi", "0.1"), group("large", "16Gi", "0.3")].join("\n")).await;
     write_history(plane.dir());
     let (_prometheus, url) = start_prometheus(plane.dir(), &[]).await;
-    let port = free_port();
-    let webhook = [format!("--webhook-address=127.0.0.1:{port}"), format!("--webhook-url=https://127.0.0.1:{port}/")];
-    let flags = [
-        "--cloud-provider=fake",
-        "--scan-interval=1s",
-        "--horizontal-pod-autoscaler-sync-period=1s",
-        "--vpa=apply",
-        "--vpa-interval=2s",
-    ];
-    let mut plimsoll = Plimsoll::run(plane.kubeconfig(), &[&flags[..], &[&url, &webhook[0], &webhook[1]]].concat());
+    let mut plimsoll = run_with_webhook(&plane, &[&url]);
 
     let api = deployment("api", 2, json!({"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"cpu": "200m"}}));
     plane.create(DEPLOYMENTS, &api).await;
@@ -167,15 +158,10 @@ async fn a_new_pod_is_boosted_and_gives_the_cpu_back_in_place() {
         .await;
     let boost = json!({"cpu": {"type": "Factor", "factor": 5, "durationSeconds": 3600}});
     let spec = json!({"scaleTargetRef": reference("api"), "vertical": {"updatePolicy": {"updateMode": "Off"}, "startupBoost": boost}});
-    let scalers = "/apis/plimsoll.dev/v1alpha1/namespaces/default/podscalers";
     let scaler =
         json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "PodScaler", "metadata": {"name": "api"}, "spec": spec});
-    plane.create(scalers, &scaler).await;
-    let port = free_port();
-    let webhook = [format!("--webhook-address=127.0.0.1:{port}"), format!("--webhook-url=https://127.0.0.1:{port}/")];
-    let pace = ["--scan-interval=1s", "--horizontal-pod-autoscaler-sync-period=1s", "--vpa-interval=2s"];
-    let flags = [&pace[..], &["--cloud-provider=fake", "--vpa=apply", &webhook[0], &webhook[1]]].concat();
-    let _plimsoll = Plimsoll::run(plane.kubeconfig(), &flags);
+    plane.create(POD_SCALERS, &scaler).await;
+    let _plimsoll = run_with_webhook(&plane, &[]);
 
     let sets = "/apis/apps/v1/namespaces/default/replicasets";
     let mut set = wait_for("there is a ReplicaSet", async || plane.list(sets).await.pop()).await;
@@ -188,6 +174,6 @@ async fn a_new_pod_is_boosted_and_gives_the_cpu_back_in_place() {
     let boosted = names(&wait_for_pods(&plane, "api", 1, |pod| cpu(pod) == [500, 1000]).await);
 
     let shorter = json!({"spec": {"vertical": {"startupBoost": {"cpu": {"durationSeconds": 1}}}}});
-    plane.patch(&format!("{scalers}/api"), &shorter).await;
+    plane.patch(&format!("{POD_SCALERS}/api"), &shorter).await;
     assert_eq!(names(&wait_for_pods(&plane, "api", 1, |pod| cpu(pod) == [100, 200]).await), boosted);
 }

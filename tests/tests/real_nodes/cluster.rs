@@ -1,6 +1,7 @@
 //! A cluster from `deploy/local`, which is removed on drop.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,13 +15,17 @@ use crate::history::History;
 
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
-/// What `tests/make-images` prints.
-pub static IMAGES: LazyLock<BTreeMap<String, String>> = LazyLock::new(|| {
-    let binary = plimsoll_command().get_program().to_owned();
-    let argument = if crate::is_whole_walk() { "--whole".into() } else { binary };
+static IMAGES: LazyLock<BTreeMap<String, String>> = LazyLock::new(|| {
+    make_images(if crate::is_whole_walk() { "--whole".into() } else { plimsoll_command().get_program().to_owned() })
+});
+
+/// Returns the variables that `tests/make-images` prints. Two at once would both make the base images.
+pub fn make_images(argument: OsString) -> BTreeMap<String, String> {
+    static MAKING: Mutex<()> = Mutex::new(());
+    let _alone = MAKING.lock().unwrap_or_else(PoisonError::into_inner);
     let printed = output(Command::new(format!("{ROOT}/tests/make-images")).arg(argument));
     printed.lines().filter_map(|line| line.split_once('=')).map(|(name, value)| (name.into(), value.into())).collect()
-});
+}
 
 pub fn output(command: &mut Command) -> String {
     let output = tokio::task::block_in_place(|| command.output()).unwrap();

@@ -7,7 +7,6 @@ use crate::metrics;
 use crate::workloads::*;
 
 const HPAS: &str = "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers";
-const BURNER: &str = "trap exit TERM; while :; do while [ -e /busy ]; do :; done; sleep 1; done";
 
 pub async fn real_load_moves_an_hpa_and_a_pod_scaler_and_nodes_are_asked_for_first() {
     let cluster = Cluster::up(&[]).await;

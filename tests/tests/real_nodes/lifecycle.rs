@@ -2,7 +2,7 @@ use plimsoll_tests::objects::{is_ready, name};
 use plimsoll_tests::{plimsoll_command, wait_for, wait_until};
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, IMAGES, ROOT, docker, output};
+use crate::cluster::{Cluster, ROOT, docker, make_images, output};
 use crate::workloads::*;
 
 const OWN_PODS: &str = "/api/v1/namespaces/kube-system/pods?labelSelector=app.kubernetes.io/name%3Dplimsoll";
@@ -87,7 +87,8 @@ async fn uninstall_in_mid_drain(cluster: &Cluster) {
 }
 
 async fn upgrade_in_mid_drain(cluster: &Cluster, values: &str) {
-    let (image, archive) = (&IMAGES["RELEASED_IMAGE"], cluster.state().join("images/released.tar"));
+    let made = make_images("--released".into());
+    let (image, archive) = (&made["RELEASED_IMAGE"], cluster.state().join("images/released.tar"));
     docker(&["save", "--output", archive.to_str().unwrap(), image]);
     for node in cluster.nodes().await {
         docker(&[
@@ -102,7 +103,7 @@ async fn upgrade_in_mid_drain(cluster: &Cluster, values: &str) {
     }
     let (repository, tag) = image.split_once(':').unwrap();
     let released = format!("--set-string=image.repository={repository},image.tag={tag}");
-    cluster.helm(&["install", "plimsoll", &IMAGES["RELEASED_CHART"], "--values", values, &released, "--wait"]);
+    cluster.helm(&["install", "plimsoll", &made["RELEASED_CHART"], "--values", values, &released, "--wait"]);
     assert_eq!(leader(cluster).await["spec"]["containers"][0]["image"], *image);
     let pod = stall_a_drain(cluster, "staying").await;
 

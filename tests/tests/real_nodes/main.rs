@@ -8,6 +8,7 @@
 mod cluster;
 mod drains;
 mod failures;
+mod forecast;
 mod history;
 mod horizontal;
 mod launcher;
@@ -16,6 +17,7 @@ mod metrics;
 mod open_groups;
 mod provider;
 mod purchases;
+mod sizes;
 mod vertical;
 mod workloads;
 
@@ -46,8 +48,10 @@ fn main() -> ExitCode {
     }
     // The longest come first, so that the others run beside them.
     let trials = trials![
+        whole forecast::a_forecast_raises_the_count_of_pods_that_are_slow_to_start,
         whole failures::a_node_that_is_frozen_cut_off_or_killed_is_replaced_once,
         whole vertical::pods_are_sized_by_the_webhook_in_place_after_an_oom_kill_and_by_eviction,
+        whole sizes::a_boost_a_sidecar_with_the_count_pod_level_resources_and_memory_pressure,
         whole lifecycle::it_drains_its_own_node_uninstalls_cleanly_and_upgrades_in_mid_drain,
         whole horizontal::real_load_moves_an_hpa_and_a_pod_scaler_and_nodes_are_asked_for_first,
         whole failures::cutting_off_most_nodes_removes_none,

@@ -31,7 +31,7 @@ async fn copy(admin: &Admin) -> Option<()> {
         };
         for stats in items(&summary, "pods") {
             let pod = pods.iter().find(|pod| pod["metadata"]["uid"] == stats["podRef"]["uid"]);
-            if let Some(metrics) = pod.and_then(|pod| pod_metrics(pod, &stats["containers"][0])) {
+            if let Some(metrics) = pod.and_then(|pod| pod_metrics(pod, &items(&stats, "containers"))) {
                 let path = format!("{POD_METRICS}/{}", name(&metrics));
                 if admin.call(Method::PATCH, &path, Some(&metrics)).await.is_err() {
                     admin.call(Method::POST, POD_METRICS, Some(&metrics)).await.ok();
@@ -42,16 +42,18 @@ async fn copy(admin: &Admin) -> Option<()> {
     Some(())
 }
 
-/// The tests' pods have one container each.
-fn pod_metrics(pod: &Value, stats: &Value) -> Option<Value> {
-    let (cpu, memory) = (stats["cpu"]["usageNanoCores"].as_u64()?, stats["memory"]["workingSetBytes"].as_u64()?);
+fn pod_metrics(pod: &Value, containers: &[Value]) -> Option<Value> {
+    let container = |stats: &Value| {
+        let (cpu, memory) = (stats["cpu"]["usageNanoCores"].as_u64()?, stats["memory"]["workingSetBytes"].as_u64()?);
+        Some(json!({"name": stats["name"], "usage": {"cpu": format!("{cpu}n"), "memory": memory.to_string()}}))
+    };
     let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": name(pod), "uid": pod["metadata"]["uid"]});
     Some(json!({
         "apiVersion": "metrics.k8s.io/v1beta1",
         "kind": "PodMetrics",
         "metadata": {"name": name(pod), "labels": pod["metadata"]["labels"], "ownerReferences": [owner]},
-        "timestamp": stats["cpu"]["time"],
+        "timestamp": containers.first()?["cpu"]["time"],
         "window": "10s",
-        "containers": [{"name": stats["name"], "usage": {"cpu": format!("{cpu}n"), "memory": memory.to_string()}}],
+        "containers": containers.iter().map(container).collect::<Option<Vec<_>>>()?,
     }))
 }

@@ -8,6 +8,9 @@ use crate::cluster::Cluster;
 use crate::metrics;
 use crate::workloads::*;
 
+/// Prints the microseconds of CPU that a container may use in a tenth of a second.
+pub const QUOTA: &str = "cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us 2>/dev/null | cut -d ' ' -f 1";
+
 pub async fn pods_are_sized_by_the_webhook_in_place_after_an_oom_kill_and_by_eviction() {
     let cluster = Cluster::up(&["vpa=apply", "extraArgs.vpa-interval=5s", "consolidation=false"]).await;
     metrics::serve(&cluster).await;
@@ -22,12 +25,12 @@ pub async fn pods_are_sized_by_the_webhook_in_place_after_an_oom_kill_and_by_evi
 }
 
 /// Its bounds leave the recommender no choice of CPU, and memory is left alone.
-fn policy(mode: &str, cpu: &str) -> Value {
+pub fn policy(mode: &str, cpu: &str) -> Value {
     let bounds = json!({"containerName": "*", "controlledResources": ["cpu"], "minAllowed": {"cpu": cpu}, "maxAllowed": {"cpu": cpu}});
     json!({"updatePolicy": {"updateMode": mode, "minReplicas": 1}, "resourcePolicy": {"containerPolicies": [bounds]}})
 }
 
-async fn size(cluster: &Cluster, app: &str, vertical: Value) {
+pub async fn size(cluster: &Cluster, app: &str, vertical: Value) {
     let spec = json!({"scaleTargetRef": reference(app), "vertical": vertical});
     let metadata = json!({"name": app, "namespace": "default"});
     let scaler =
@@ -36,13 +39,27 @@ async fn size(cluster: &Cluster, app: &str, vertical: Value) {
 }
 
 /// What the kubelet says that the container has.
-fn cpu_of(pod: &Value) -> Option<i64> {
+pub fn cpu_of(pod: &Value) -> Option<i64> {
     milli(&pod["status"]["containerStatuses"][0]["resources"]["requests"]["cpu"])
 }
 
-async fn recommended(cluster: &Cluster, app: &str, resource: &str) -> Option<i64> {
+pub async fn recommended(cluster: &Cluster, app: &str, resource: &str) -> Option<i64> {
     let scaler = cluster.get(&format!("{POD_SCALERS}/{app}")).await;
     milli(&scaler["status"]["recommendation"]["containerRecommendations"][0]["target"][resource])
+}
+
+/// Waits until a new pod of the workload, which has the pod `old`, would be sized.
+pub async fn wait_for_webhook(cluster: &Cluster, workload: &Value, old: &Value) {
+    let mut trial = workload["spec"]["template"].clone();
+    trial["metadata"]["name"] = json!("trial");
+    trial["metadata"]["ownerReferences"] = old["metadata"]["ownerReferences"].clone();
+    let is_sized = |pod: &Value| pod["metadata"]["annotations"]["plimsoll.dev/sized-by"].is_string();
+    // Either replica may be asked, so one answer proves too little.
+    wait_until("the webhook sizes pods", async || {
+        let path = format!("{PODS}?dryRun=All");
+        futures::future::join_all((0..12).map(|_| cluster.create(&path, &trial))).await.iter().all(is_sized)
+    })
+    .await;
 }
 
 async fn at_creation_and_in_place(cluster: &Cluster) {
@@ -53,25 +70,15 @@ async fn at_creation_and_in_place(cluster: &Cluster) {
     let old = cluster.ready_pods("api", 1, |_| true).await.remove(0);
     size(cluster, "api", policy("Initial", "150m")).await;
 
-    let mut trial = api["spec"]["template"].clone();
-    trial["metadata"]["name"] = json!("trial");
-    trial["metadata"]["ownerReferences"] = old["metadata"]["ownerReferences"].clone();
-    let is_sized = |pod: &Value| pod["metadata"]["annotations"]["plimsoll.dev/sized-by"].is_string();
-    // Either replica may be asked, so one answer proves too little.
-    wait_until("the webhook sizes pods", async || {
-        let path = format!("{PODS}?dryRun=All");
-        futures::future::join_all((0..12).map(|_| cluster.create(&path, &trial))).await.iter().all(is_sized)
-    })
-    .await;
+    wait_for_webhook(cluster, &api, &old).await;
     cluster.scale("api", 2).await;
     let both =
         cluster.ready_pods("api", 2, |pod| cpu_of(pod) == Some(if name(pod) == name(&old) { 100 } else { 150 })).await;
 
-    let quota = "cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us 2>/dev/null | cut -d ' ' -f 1";
-    assert_eq!(cluster.exec(name(&old), quota).await, "20000");
+    assert_eq!(cluster.exec(name(&old), QUOTA).await, "20000");
     size(cluster, "api", policy("InPlace", "150m")).await;
     let resized = cluster.ready_pods("api", 2, |pod| cpu_of(pod) == Some(150)).await;
-    assert_eq!((names(&resized), cluster.exec(name(&old), quota).await), (names(&both), "30000".into()));
+    assert_eq!((names(&resized), cluster.exec(name(&old), QUOTA).await), (names(&both), "30000".into()));
     assert!(resized.iter().all(|pod| pod["status"]["containerStatuses"][0]["restartCount"] == 0));
 }
 

@@ -14,6 +14,8 @@ pub const PODS: &str = "/api/v1/namespaces/default/pods";
 pub const POD_SCALERS: &str = "/apis/plimsoll.dev/v1alpha1/namespaces/default/podscalers";
 /// A first process that ends on SIGTERM.
 pub const IDLE: &str = "trap exit TERM; sleep inf & wait";
+/// It uses all the CPU that it may while the file `/busy` exists.
+pub const BURNER: &str = "trap exit TERM; while :; do while [ -e /busy ]; do :; done; sleep 1; done";
 
 pub fn deployment(name: &str, pool: &str, replicas: u32, cpu: &str, script: &str) -> Value {
     let container = json!({
