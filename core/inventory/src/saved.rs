@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backoffs::SavedBackoff;
 use crate::claims::SavedClaims;
+use crate::cloud::SavedOrders;
 use crate::{Inventory, Learned};
 
 /// The most entries in any map of the record but those of what was learned and of the claims.
@@ -38,6 +39,9 @@ pub struct SavedInventory {
     pub(crate) own_targets: BTreeMap<Name, u32>,
     /// For each offering, when its oldest claim that has no instance was requested.
     pub(crate) launches: BTreeMap<Name, Time>,
+    /// The open groups' latest orders, which a listing may not show yet.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) orders: SavedOrders,
     /// For each instance, since when it has had no Node.
     pub(crate) unregistered: BTreeMap<String, Time>,
     pub(crate) boot_seconds: BTreeMap<Name, u32>,

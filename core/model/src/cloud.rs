@@ -147,7 +147,7 @@ pub enum FailureScope {
 }
 
 /// Some machines of one offering.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Order {
     pub offering: OfferingKey,
     pub count: u32,
@@ -238,8 +238,9 @@ pub enum CloudWrite {
     /// Lower the target from `from` towards `to`, giving up only capacity for which no instance exists.
     /// If the target is not `from`, write nothing and report a conflict.
     Withdraw { from: u32, to: u32 },
-    /// Raise an open group's target by these orders, which name different offerings. On success later listings show each
-    /// machine as an instance or in a shortfall. An error that is not uncertain means that none was made.
+    /// Raise an open group's target by these orders. One that the cloud has had, from any process, adds nothing. On
+    /// success later listings show each machine as an instance or in a shortfall. An error that is not uncertain
+    /// means that none was made.
     Launch { spec: OpenSpec, orders: Vec<Order> },
     /// Give up as much of an open group's shortfalls. No instance is touched.
     Cancel(Vec<Order>),

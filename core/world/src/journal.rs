@@ -76,7 +76,8 @@ pub enum Fact {
         by_engine: bool,
     },
     Scaling(ScalingFact),
-    Started,
+    /// A process has started, and has read this memory record.
+    Started(Option<String>),
     Crashed,
     /// The engine's wall clock, and no other, moved by this many milliseconds.
     ClockStepped(i64),

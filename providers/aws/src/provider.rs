@@ -179,7 +179,6 @@ impl Provider for Aws {
     }
 
     async fn lead(&self) {
-        self.fleets.begin_to_lead();
         tokio::join!(self.protection.lead(), self.notices.poll());
     }
 

@@ -196,9 +196,13 @@ impl Engine {
     }
 
     fn remember(&mut self) {
+        if self.nodes.cloud.awaits_record() {
+            self.memory.write_at_once();
+        }
         if self.memory.is_due(self.nodes.has_timers(), self.now.at, &mut self.out) {
             let record = self.nodes.save(self.observed.1, self.now);
             self.memory.save(record, self.nodes.tracker.inventory(), self.now, &mut self.out);
+            self.nodes.cloud.on_storing();
         }
     }
 }

@@ -54,7 +54,10 @@ impl Engine {
             }
             (Caller::Groups, Outcome::Groups(result)) => self.groups.on_read(result, now),
             (Caller::Pods, outcome) => self.on_pod_outcome(ticket, outcome),
-            (Caller::Memory, Outcome::Written(result)) => self.memory.on_saved(result.is_ok(), now),
+            (Caller::Memory, Outcome::Written(result)) => {
+                self.memory.on_saved(result.is_ok(), now);
+                self.nodes.cloud.on_stored(out);
+            }
             _ => {}
         }
     }

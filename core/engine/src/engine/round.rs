@@ -22,6 +22,7 @@ impl Engine {
 
         let (pause, mut bought) = (self.inventory().pause, Vec::new());
         if pause != Pause::All {
+            self.nodes.cloud.repeat_orders(self.nodes.tracker.inventory(), now, &mut self.out);
             bought = self.nodes.up.buy(&plan, &self.predicted, context!(self), &mut self.nodes.cloud, &mut self.out);
             self.nodes.tracker.time_launches(&bought, now);
             let is_sure = pause == Pause::Running && doubt.is_none() && is_current;

@@ -29,6 +29,10 @@ impl RecordWriter {
         self.may_differ = true;
     }
 
+    pub fn write_at_once(&mut self) {
+        (self.stored, self.next_try) = (None, Moment::default());
+    }
+
     pub fn is_due(&mut self, timers_run: bool, now: Moment, out: &mut Outbox) -> bool {
         if timers_run && out.has_come(self.saved_at + HEARTBEAT, now) {
             self.stored = None;

@@ -19,6 +19,7 @@ impl Cloud {
 
     /// Lists when it is time to: every `interval`, or sooner if that was asked for.
     pub fn poll(&mut self, interval: Option<Duration>, cluster: &Cluster, now: Moment, out: &mut dyn Effects) {
+        self.age_orders(now, out);
         self.polling.poll(interval, cluster, now, out);
     }
 
@@ -61,6 +62,7 @@ impl Cloud {
                 Ok(group) => {
                     has_changed |= writer.note_read(began);
                     self.own_targets.entry(name.clone()).and_modify(|own| *own = group.target.min(*own));
+                    group.open.iter().for_each(|open| self.orders.note_listing(&name, open, now));
                     results.extend(writer.settle_doubt(&name, group.target, now));
                 }
                 Err(error) => {

@@ -4,6 +4,7 @@
 //! that returned before the listing began, so an earlier listing is ignored and a later one is believed.
 
 mod listings;
+mod orders;
 mod polling;
 mod writer;
 mod writes;
@@ -11,6 +12,8 @@ mod writes;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use orders::Orders;
+pub(crate) use orders::SavedOrders;
 use plimsoll_model::clock::Moment;
 use plimsoll_model::{CloudError, CloudGroup, InstanceId, KeepReason, Listing, Name, NodeClaim, NodeClaimId, Refusal};
 pub use polling::ListingId;
@@ -42,6 +45,7 @@ pub struct Cloud {
     /// Each group's target, for as long as nobody else has raised it. Machines within it were asked for from here.
     pub(crate) own_targets: BTreeMap<Name, u32>,
     pub(crate) ids: ClaimIds,
+    pub(crate) orders: Orders,
     pub(crate) news: CloudNews,
 }
 

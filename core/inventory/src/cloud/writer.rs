@@ -7,6 +7,7 @@ use plimsoll_model::clock::{Moment, doubled};
 use plimsoll_model::{AddReason, CloudError, CloudErrorKind, CloudWrite, Name, NodeClaim, ObjectKey};
 
 use super::ListingId;
+use crate::Effects;
 
 const FIRST_REST: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(20);
@@ -51,6 +52,17 @@ pub(super) struct OpenWrite {
     pub doubt: Option<CloudError>,
 }
 
+impl OpenWrite {
+    pub fn without_claims(write: CloudWrite, from: u32) -> Self {
+        Self { write, from, cause: None, claims: Vec::new(), doubt: None }
+    }
+
+    /// Returns whether it sends an earlier process's orders again.
+    pub fn is_repeat(&self) -> bool {
+        matches!(self.write, CloudWrite::Launch { .. }) && self.cause.is_none()
+    }
+}
+
 /// Where the group's target, as it is known here, comes from.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum TargetSource {
@@ -90,6 +102,10 @@ pub(super) struct GroupWriter {
 impl GroupWriter {
     pub fn is_in_flight(&self) -> bool {
         self.open.as_ref().is_some_and(|open| open.doubt.is_none())
+    }
+
+    pub fn send(&self, group: &Name, out: &mut dyn Effects) {
+        self.open.iter().for_each(|open| out.write_cloud(group, &open.write));
     }
 
     /// Returns whether the group was in trouble until now.

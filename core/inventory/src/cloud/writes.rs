@@ -19,7 +19,7 @@ impl Cloud {
             out.refresh_by(writer.busy_since + PATIENCE);
         }
         self.is_awaited |= !is_free;
-        is_free && out.has_come_or_refresh(writer.rests_until, now)
+        is_free && !self.orders.has_inherited() && out.has_come_or_refresh(writer.rests_until, now)
     }
 
     /// Shrinking needs a listing that shows every earlier write.
@@ -72,11 +72,15 @@ impl Cloud {
 
     pub fn shrink(&mut self, group: &Name, write: CloudWrite, now: Moment, out: &mut dyn Effects) {
         let from = self.group(group).map_or(0, |listed| listed.target);
-        self.send(group, OpenWrite { write, from, cause: None, claims: Vec::new(), doubt: None }, now, out);
+        self.send(group, OpenWrite::without_claims(write, from), now, out);
     }
 
-    fn send(&mut self, group: &Name, open: OpenWrite, now: Moment, out: &mut dyn Effects) {
-        out.write_cloud(group, &open.write);
+    /// New orders are held until they have been stored.
+    pub(super) fn send(&mut self, group: &Name, open: OpenWrite, now: Moment, out: &mut dyn Effects) {
+        match &open.write {
+            CloudWrite::Launch { orders, .. } if !open.is_repeat() => self.orders.hold(group, orders, now),
+            write => out.write_cloud(group, write),
+        }
         let writer = self.writers.entry(group.clone()).or_default();
         (writer.open, writer.busy_since) = (Some(open), now);
     }
@@ -97,6 +101,11 @@ impl Cloud {
         let open = writer.open.as_mut()?;
         writer.shown_after = Some(self.polling.latest);
         writer.target_source = if result.is_ok() { TargetSource::OwnWrite } else { TargetSource::Unknown };
+        if open.is_repeat() {
+            self.orders.note_repeated(group, &result);
+            writer.close(group, result, now);
+            return None;
+        }
         if let (CloudWrite::Grow { .. } | CloudWrite::Launch { .. }, Err(error)) = (&open.write, &result)
             && error.kind == CloudErrorKind::Uncertain
         {
@@ -127,6 +136,7 @@ impl Cloud {
     }
 
     pub(super) fn note_result(&mut self, result: &WriteResult) {
+        self.orders.note_result(&result.group, &result.write, result.result.is_ok());
         if result.result.is_err() {
             self.news.refused.extend(result.claims.iter().map(|claim| claim.id));
         }

@@ -182,8 +182,8 @@ impl Tracker {
 
     pub fn save(&mut self, cloud: &Cloud, now: Now) -> SavedInventory {
         let own_targets = crate::bounded(cloud.own_targets.iter().map(|(group, target)| (group.clone(), *target)));
-        let mut saved =
-            SavedInventory { learned: self.catalog.learned.clone(), own_targets, ..SavedInventory::default() };
+        let (learned, orders) = (self.catalog.learned.clone(), cloud.orders.save());
+        let mut saved = SavedInventory { learned, own_targets, orders, ..SavedInventory::default() };
         self.backoffs.save(&mut saved, now);
         self.boots.save(&mut saved);
         self.claims.save(&mut saved, cloud, now);
@@ -204,6 +204,9 @@ impl Tracker {
         now: Now,
     ) {
         (cloud.own_targets, cloud.ids) = (saved.own_targets.clone(), saved.claims.last_id);
+        if restart.is_recent {
+            cloud.orders.restore(&saved.orders, now.at);
+        }
         self.catalog.learned = saved.learned.clone();
         self.backoffs.restore(saved, &settings.scale_up, now);
         self.boots.restore(saved);

@@ -12,7 +12,7 @@ use std::time::Duration;
 pub use machines::{Machines, Supply};
 use plimsoll_model::{
     CloudError, CloudErrorKind, CloudGroup, CloudWrite, Instance, InstanceId, InstanceState, InstanceType, Listing,
-    Name, NodeTemplate, OfferingKey, OpenListing, Price,
+    Name, NodeTemplate, OfferingKey, OpenListing, Order, Price,
 };
 
 use crate::{Fact, World};
@@ -24,6 +24,8 @@ pub(crate) struct Cloud {
     pub silent: BTreeSet<Name>,
     /// Every name that a machine has had, so that none is given twice.
     names: BTreeSet<Name>,
+    /// The orders that it has taken. A repeat of one makes nothing.
+    orders: Vec<Order>,
     pub down_until: Duration,
     /// The InstanceType objects, as open groups list them.
     pub types: Arc<Vec<InstanceType>>,
@@ -124,6 +126,10 @@ impl World {
         informed_until: Duration,
     ) -> Result<(), CloudError> {
         let rejected = |message| CloudError::new(CloudErrorKind::Rejected, message);
+        let mut write = write.clone();
+        if let CloudWrite::Launch { orders, .. } = &mut write {
+            orders.retain(|order| !self.cloud.orders.contains(order));
+        }
         let pool = self.cloud.pools.get_mut(group).ok_or_else(|| rejected("there is no such group"))?;
         if let Some(error) = &pool.machines.broken {
             return Err(error.clone());
@@ -134,7 +140,7 @@ impl World {
         }
         let (before, listed) = (pool.target, &pool.machines.listed);
         let mut to_delete = Vec::new();
-        let after = match write {
+        let after = match &write {
             CloudWrite::Grow { from, .. } | CloudWrite::Withdraw { from, .. } if *from != before => {
                 return Err(CloudError::new(CloudErrorKind::Conflict, format!("the target is {before}, not {from}")));
             }
@@ -161,7 +167,8 @@ impl World {
         self.record(Fact::CloudWritten { group: group.clone(), write: write.clone(), before, after, informed_until });
         to_delete.iter().for_each(|id| self.terminate(group, id, true));
         if let CloudWrite::Launch { spec, orders } = write {
-            orders.iter().for_each(|order| self.fill_order(group, spec, order));
+            orders.iter().for_each(|order| self.fill_order(group, &spec, order));
+            self.cloud.orders.extend(orders);
         }
         self.reconcile_target(group);
         Ok(())

@@ -64,7 +64,7 @@ impl World {
         if self.elapsed < self.api.down_until {
             return self.after(RETRY_TIME, Self::start_engine);
         }
-        self.record(Fact::Started);
+        self.record(Fact::Started(self.api.memory.clone()));
         self.shell.process = Some(Process {
             engine: Engine::new(self.shell.settings.clone()),
             started: self.elapsed,

@@ -145,6 +145,34 @@ fn a_launch_whose_answer_is_lost_or_whose_sender_dies_buys_nothing_twice() {
 }
 
 #[test]
+fn an_order_that_arrives_after_its_senders_successor_has_planned_buys_nothing_twice() {
+    for delay in [1, 3, 20, 120] {
+        let (mut world, mut is_first) = (open_cluster(&["on-demand"]), true);
+        world.intercept(move |world, call| match call.clone() {
+            late @ Call::WriteCloud { .. } if std::mem::take(&mut is_first) => {
+                world.after(seconds(0), |world| world.crash(seconds(2)));
+                world.after(seconds(delay), move |world| drop(world.perform(&late)));
+                Injected::Lose
+            }
+            _ => Injected::Proceed,
+        });
+        world.add_app(App::new("big").cpu(7500).replicas(2));
+        world.add_app(App::new("little").cpu(1500));
+        world.within(seconds(90), |world| world.ready("big") + world.ready("little") == 3);
+        world.run(minutes(5));
+        assert_eq!(world.launched("any"), 3, "after {delay} s");
+    }
+}
+
+#[test]
+fn a_record_that_cannot_be_written_stops_no_launch() {
+    let mut world = open_cluster(&["on-demand"]);
+    world.intercept(|_, call| if matches!(call, Call::SaveMemory(_)) { Injected::Lose } else { Injected::Proceed });
+    world.add_app(App::new("web").cpu(1500));
+    world.within(seconds(80), |world| world.ready("web") == 1);
+}
+
+#[test]
 fn a_zone_gets_no_more_nodes_than_it_has_addresses_for() {
     let mut world = open_cluster(&["on-demand"]);
     for (name, mut listed) in world.cluster().instance_types.clone() {

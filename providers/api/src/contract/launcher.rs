@@ -73,6 +73,7 @@ impl Launched {
 pub async fn check_launcher(backend: &dyn LaunchBackend) {
     check_launcher_without_faults(backend).await;
     a_repeated_order_doubles_nothing(backend).await;
+    two_leaders_that_send_one_order_buy_it_once(backend).await;
     a_failure_spares_the_other_offering(backend, "sold-out", Fault::StockOut, CloudErrorKind::StockOut).await;
     a_failure_spares_the_other_offering(backend, "no-quota", Fault::Quota, CloudErrorKind::Quota).await;
 }
@@ -234,6 +235,21 @@ async fn a_repeated_order_doubles_nothing(backend: &dyn LaunchBackend) {
     group.end().await;
 }
 
+/// A new leader repeats a crashed one's orders, and the crashed one's own call may arrive before that or after it.
+async fn two_leaders_that_send_one_order_buy_it_once(backend: &dyn LaunchBackend) {
+    let (crashed, [first, _]) = (OpenGroup::new(backend, "inherited").await, backend.offerings());
+    let orders = [order(&first, 1), order(&first, 2), order(&first, 1)];
+    crashed.launch(&orders[..1]).await.unwrap();
+    crashed.settled([1, 0]).await;
+    let (crashed, successor) = (crashed.stop_leading(), OpenGroup::new(backend, "inherited").await);
+    crashed.launch(&orders[1..2]).await.unwrap();
+    successor.launch(&orders).await.unwrap();
+    successor.settled([4, 0]).await;
+    crashed.launch(&orders[2..]).await.ok();
+    successor.settled([4, 0]).await;
+    successor.end().await;
+}
+
 /// A cloud may also list the machines that it could not make as failed instances.
 async fn a_failure_spares_the_other_offering(
     backend: &dyn LaunchBackend,
@@ -279,22 +295,4 @@ async fn a_failure_spares_the_other_offering(
     group.launch(&[order(&first, 1)]).await.unwrap();
     group.settled([1, 1]).await;
     group.end().await;
-}
-
-/// A crashed leader's order that arrives after its successor's listing must stop that successor from buying beside it.
-pub async fn check_late_order(backend: &dyn LaunchBackend) {
-    let (crashed, [first, second]) = (OpenGroup::new(backend, "any").await, backend.offerings());
-    crashed.launch(&[order(&first, 1)]).await.unwrap();
-    crashed.settled([1, 0]).await;
-    let successor = OpenGroup::new(backend, "any").await;
-    assert_eq!(successor.listed().await.target, 1);
-    crashed.launch(&[order(&first, 2)]).await.unwrap();
-    drop(crashed);
-
-    for offering in [&first, &second] {
-        assert_eq!(successor.launch(&[order(offering, 2)]).await.unwrap_err().kind, CloudErrorKind::Conflict);
-    }
-    successor.settled([3, 0]).await;
-    successor.launch(&[order(&second, 1)]).await.unwrap();
-    successor.settled([3, 1]).await;
 }

@@ -10,7 +10,7 @@ use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
 pub use groups::{Backend, FalseRead, check, check_another_clusters_group, check_false_reads, check_without_faults};
-pub use launcher::{LaunchBackend, Launched, check_late_order, check_launcher, check_launcher_without_faults};
+pub use launcher::{LaunchBackend, Launched, check_launcher, check_launcher_without_faults};
 pub use open_group::{OpenGroup, order};
 use plimsoll_model::{CloudError, CloudErrorKind};
 

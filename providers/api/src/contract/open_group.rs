@@ -70,6 +70,11 @@ impl<'a> OpenGroup<'a> {
         Self { backend, provider, name: name.into(), spec, groups, _leading: JoinSet::new() }.described().await
     }
 
+    /// Ends the provider's work in the background. Its calls can still be made.
+    pub fn stop_leading(self) -> Self {
+        Self { _leading: JoinSet::new(), ..self }
+    }
+
     /// A catalogue may take several listings to read.
     async fn described(self) -> Self {
         self.backend.set_group(&self.name, Some(&self.spec)).await;

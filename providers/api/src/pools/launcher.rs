@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::join_all;
 use plimsoll_model::{
-    CloudError, CloudErrorKind, CloudGroup, Commitment, InstanceId, InstanceState, InstanceType, Listing, Name,
-    OpenGroups, OpenSpec, Order,
+    CloudError, CloudGroup, Commitment, InstanceId, InstanceState, InstanceType, Listing, Name, OpenGroups, OpenSpec,
+    Order,
 };
 
 use super::listing::Catalogues;
@@ -38,8 +38,6 @@ impl<C: PoolCloud> Launcher for Pools<C> {
                 listing.insert(name, group);
             }
         }
-        state.expected =
-            listing.iter().filter_map(|(name, it)| Some((name.clone(), it.as_ref().ok()?.target))).collect();
         state.unused = Some(survey);
         self.listed.notify_one();
         Ok(listing)
@@ -62,9 +60,6 @@ impl<C: PoolCloud> Launcher for Pools<C> {
             if !state.placed.contains(&id) && !state.waiting.iter().any(|earlier| earlier.id() == id) {
                 new.push(waiting);
             }
-        }
-        if !new.is_empty() {
-            Self::expect(state, &survey, group, &new)?;
         }
         state.waiting.extend(new);
         self.place(state, &survey).await;
@@ -122,19 +117,6 @@ impl<C: PoolCloud> Launcher for Pools<C> {
 }
 
 impl<C: PoolCloud> Pools<C> {
-    /// Refuses orders that were decided without some growth, such as a crashed leader's last, which reached the cloud late.
-    fn expect(state: &mut State, survey: &Survey, group: &Name, new: &[Waiting]) -> Result<(), CloudError> {
-        let target = Self::machines(state, survey, group, None).map_or(0, |found| found.target);
-        let Some(expected) = state.expected.get_mut(group) else { return Ok(()) };
-        if target > *expected {
-            let why =
-                format!("nothing was launched: {group} has grown from {expected} to {target} since it was listed");
-            return Err(CloudError::new(CloudErrorKind::Conflict, why));
-        }
-        *expected = new.iter().map(|waiting| waiting.order.count).fold(*expected, u32::saturating_add);
-        Ok(())
-    }
-
     /// What has failed goes before what may yet come.
     async fn give_up(&self, state: &mut State, survey: &Survey, group: &Name, order: &Order) -> Result<(), CloudError> {
         let mut left = order.count;

@@ -48,8 +48,6 @@ struct State {
     /// Those of the last listing.
     groups: OpenGroups,
     offered: BTreeMap<Name, Offered>,
-    /// Each group's target in the last listing, with what has been ordered since.
-    expected: BTreeMap<Name, u32>,
     /// The last listing's reading, until the leader has acted on it or something is written.
     unused: Option<Survey>,
     waiting: Vec<Waiting>,

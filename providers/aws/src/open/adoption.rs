@@ -34,7 +34,7 @@ impl Fleets {
                 let own = tags::own(cluster, group, capacity_type(instance), &digest);
                 retry_once(|| self.api.tag(id, &own)).await?;
                 if let Some(member) = Member::read(&instance.with_tags(&own)) {
-                    self.state().ledger.add(member);
+                    self.ledger().add(member);
                 }
             }
             if tags::KARPENTERS.iter().any(|key| instance.tag_set.get(key).is_some()) {

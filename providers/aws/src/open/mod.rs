@@ -14,15 +14,12 @@ mod source;
 mod stock;
 mod tags;
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures::future::join_all;
-use plimsoll_model::{
-    CloudError, CloudErrorKind, Commitment, InstanceId, InstanceState, Listing, Name, OpenGroups, OpenSpec, Order,
-};
+use plimsoll_model::{CloudError, Commitment, InstanceId, InstanceState, Listing, Name, OpenGroups, OpenSpec, Order};
 use plimsoll_provider::{Launcher, lock, rejected, retry_once, uncertain};
 use tokio::sync::Semaphore;
 
@@ -44,17 +41,8 @@ pub struct Fleets {
     finder: Arc<Finder>,
     catalog: Catalog,
     notices: Arc<Notices>,
-    lag: Duration,
     turns: Semaphore,
-    state: Mutex<State>,
-}
-
-struct State {
-    ledger: Ledger,
-    /// When EC2's reads show all that an earlier leader launched. It is `None` once a listing has begun after that.
-    settled: Option<Instant>,
-    /// The instances that listings have shown while that is awaited.
-    listed: BTreeSet<InstanceId>,
+    ledger: Mutex<Ledger>,
 }
 
 impl Fleets {
@@ -67,44 +55,20 @@ impl Fleets {
         lag: Duration,
     ) -> Self {
         let finder = Arc::new(Finder { scaling: scaling.clone(), api: api.clone(), discovery: discovery.clone() });
-        let state = State { ledger: Ledger::new(lag), settled: None, listed: BTreeSet::new() };
         Self {
             api: api.clone(),
             catalog: Catalog::new(&finder, spot_advisor, lag),
             finder,
             notices: notices.clone(),
-            lag,
             turns: Semaphore::new(FLEETS_AT_ONCE),
-            state: state.into(),
-        }
-    }
-
-    pub fn begin_to_lead(&self) {
-        self.state().settled = Some(Instant::now() + self.lag / 2);
-    }
-
-    /// The last leader may have launched just before it ended. So a launch that was decided on an early listing waits
-    /// until such instances would show, and is refused if any do.
-    async fn await_earlier_launches(&self) -> Result<(), CloudError> {
-        let awaited = {
-            let state = self.state();
-            state.settled.map(|settled| (settled, state.listed.clone()))
-        };
-        let Some((settled, listed)) = awaited else { return Ok(()) };
-        tokio::time::sleep_until(settled.into()).await;
-        let conflict = |why: String| CloudError::new(CloudErrorKind::Conflict, format!("nothing was launched: {why}"));
-        let members = self.members().await.map_err(|error| conflict(error.message))?;
-        let state = self.state();
-        match members.iter().find(|it| !listed.contains(&it.instance.id) && !state.ledger.is_new(&it.instance.id)) {
-            Some(late) => Err(conflict(format!("{} has only just appeared", late.instance.id.short()))),
-            None => Ok(()),
+            ledger: Ledger::new(lag).into(),
         }
     }
 
     /// Returns this cluster's instances, with every write that has returned.
     async fn members(&self) -> Result<Vec<Member>, CloudError> {
         let (began, found) = (Instant::now(), self.read().await?);
-        Ok(self.state().ledger.correct(found, began))
+        Ok(self.ledger().correct(found, began))
     }
 
     async fn read(&self) -> Result<Vec<Member>, CloudError> {
@@ -127,7 +91,7 @@ impl Fleets {
             match self.api.terminate(&short).await {
                 // An old instance that EC2 does not know is gone. A new one may be unknown only so far.
                 Err(refusal) if refusal.code == "InvalidInstanceID.NotFound" => match ids {
-                    [id] if !self.state().ledger.is_new(id) => Ok(()),
+                    [id] if !self.ledger().is_new(id) => Ok(()),
                     [_] => Err(uncertain(refusal.error.message)),
                     _ => Err(refusal.error),
                 },
@@ -135,12 +99,12 @@ impl Fleets {
             }
         };
         retry_once(terminate).await?;
-        ids.iter().for_each(|id| self.state().ledger.terminate(id));
+        ids.iter().for_each(|id| self.ledger().terminate(id));
         Ok(())
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        lock(&self.ledger)
     }
 }
 
@@ -150,21 +114,18 @@ impl Launcher for Fleets {
         let (began, found) = (Instant::now(), self.read().await?);
         let stocks = self.catalog.renew(groups.values().filter_map(|spec| spec.like.as_ref()).collect(), &found).await;
         // Instances and shortfalls are taken under one lock, so that a launch shows whole or not at all.
-        let mut state = self.state();
-        let members = state.ledger.correct(found, began);
-        state.settled = state.settled.filter(|settled| began < *settled);
-        state.listed = members.iter().map(|member| member.instance.id.clone()).collect();
-        let mut listing = listing::assemble(groups, &members, &stocks, |group| state.ledger.shortfalls(group, began));
+        let mut ledger = self.ledger();
+        let members = ledger.correct(found, began);
+        let mut listing = listing::assemble(groups, &members, &stocks, |group| ledger.shortfalls(group, began));
         self.notices.mark(&mut listing);
         Ok(listing)
     }
 
     async fn launch(&self, group: &Name, spec: &OpenSpec, orders: &[Order]) -> Result<(), CloudError> {
         let cluster = self.finder.cluster()?;
-        self.await_earlier_launches().await?;
         let stock = self.stock(spec).await?;
         let token = |order: &Order| launch::client_token(cluster, group, order);
-        let is_due = |order: &&Order| order.count > 0 && !self.state().ledger.is_answered(&token(order));
+        let is_due = |order: &&Order| order.count > 0 && !self.ledger().is_answered(&token(order));
         let due: Vec<_> = orders.iter().filter(is_due).collect();
         let send = async |order: &Order| {
             let _turn = self.turns.acquire().await;
@@ -177,15 +138,15 @@ impl Launcher for Fleets {
         {
             return Err(error.clone());
         }
-        let mut state = self.state();
+        let mut ledger = self.ledger();
         for (order, outcome) in due.into_iter().zip(outcomes) {
-            state.ledger.place(token(order), group, order, outcome.unwrap_or_else(launch::refused));
+            ledger.place(token(order), group, order, outcome.unwrap_or_else(launch::refused));
         }
         Ok(())
     }
 
     async fn cancel(&self, group: &Name, orders: &[Order]) -> Result<(), CloudError> {
-        orders.iter().for_each(|order| self.state().ledger.cancel(group, order));
+        orders.iter().for_each(|order| self.ledger().cancel(group, order));
         Ok(())
     }
 

@@ -44,7 +44,7 @@ impl Checker {
                 _ => {}
             },
             // A new process cannot know which pods were there before, nor of an eviction that was still on its way.
-            Fact::Crashed | Fact::Started => self.evicted.clear(),
+            Fact::Crashed | Fact::Started(_) => self.evicted.clear(),
             // A notice ends any drain that the node was in.
             Fact::Noticed(Notice::Interrupted { node, .. }) => drop(self.evicted.remove(node)),
             Fact::Evicted { pod, .. } if is_for_a_drain(state, &state.cluster.pods[pod]) => {

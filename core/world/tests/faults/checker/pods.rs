@@ -124,7 +124,7 @@ impl Checker {
                     }
                 }
             }
-            Fact::Started => self.started = state.now,
+            Fact::Started(_) => self.started = state.now,
             Fact::CloudWritten { group, before, informed_until, .. } => {
                 self.is_from_dead_process = *informed_until < self.started;
                 self.sizes.push((state.now, group.clone(), *before));

@@ -6,7 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use plimsoll_model::{Change, CloudWrite, Condition, InstanceId, Kind, Marks, Name, Node, NodeClaimId, Object, Stage};
+use plimsoll_model::{
+    Change, CloudWrite, Condition, InstanceId, Kind, Marks, Name, Node, NodeClaimId, Object, Order, Stage,
+};
 use plimsoll_world::Fact;
 
 use super::{Findings, Rule, State, room};
@@ -27,7 +29,9 @@ pub struct Checker {
     launched: BTreeMap<InstanceId, (Duration, Name)>,
     tokens: BTreeSet<NodeClaimId>,
     started: Duration,
-    /// When the cloud last took a launch from a process whose successor had started.
+    /// The record that the running process started with.
+    memory: String,
+    /// When the cloud last took an order from a dead process, which its successor could not know of.
     late_launch: Option<Duration>,
     /// The useless group's machines since anything happened that could excuse one more.
     useless: u32,
@@ -50,8 +54,8 @@ fn could_raise_demand(state: &State, change: &Change) -> bool {
 impl Checker {
     pub(super) fn before(&mut self, state: &State, fact: &Fact, findings: &mut Findings) {
         self.check_useless(state, fact, findings);
-        if *fact == Fact::Started {
-            self.started = state.now;
+        if let Fact::Started(memory) = fact {
+            (self.started, self.memory) = (state.now, memory.clone().unwrap_or_default());
         }
         match fact {
             Fact::Changed(change) if could_raise_demand(state, change) => self.last_cause = state.now,
@@ -61,7 +65,7 @@ impl Checker {
             }
             Fact::ClockStepped(millis) => self.skew += millis,
             // To a new process with a wrong clock, a booting node looks long dead.
-            Fact::Started | Fact::Crashed if self.skew != 0 => self.last_cloud_cause = Some(state.now),
+            Fact::Started(_) | Fact::Crashed if self.skew != 0 => self.last_cloud_cause = Some(state.now),
             Fact::CloudWriteFailed(_) => self.last_cause = state.now,
             Fact::LaunchFailed(_) | Fact::Preempted(_) | Fact::Terminated { by_engine: false, .. } => {
                 self.last_cloud_cause = Some(state.now);
@@ -78,8 +82,9 @@ impl Checker {
                 }
                 let mut shapes: Vec<Name> = orders.iter().map(|order| order.offering.to_string().into()).collect();
                 shapes.extend(orders.is_empty().then(|| group.clone()));
-                // A launch names no size, so the cloud cannot refuse one that the new process knows nothing of.
-                if !orders.is_empty() && *informed_until < self.started {
+                // An order is sent even if the record cannot be written, and a wrong clock makes any record look old.
+                let is_known = |order: &Order| self.skew == 0 && self.memory.contains(&format!(":{}}}", order.token));
+                if *informed_until < self.started && !orders.iter().all(is_known) {
                     self.late_launch = Some(state.now);
                 }
                 if self.late_launch.is_some_and(|at| *informed_until < at + LISTING_INTERVAL) {
@@ -119,7 +124,7 @@ impl Checker {
                 }
             }
             // What became of a node is lost with a process that had yet to see or store it.
-            Fact::Crashed | Fact::Started | Fact::Resized { .. } | Fact::Preempted(_) => self.useless = 0,
+            Fact::Crashed | Fact::Started(_) | Fact::Resized { .. } | Fact::Preempted(_) => self.useless = 0,
             Fact::Terminated { group, by_engine: false, .. } if is_useless(group) => self.useless = 0,
             Fact::Changed(change) if matches!(**change, Change::Put(Object::NodeGroup(_))) => self.useless = 0,
             _ => {}

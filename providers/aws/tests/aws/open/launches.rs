@@ -113,17 +113,14 @@ async fn an_order_that_is_repeated_after_a_restart_buys_nothing() {
 }
 
 #[tokio::test]
-async fn a_new_leader_buys_nothing_beside_instances_that_it_could_not_see() {
-    let mut rig = Rig::copying(Group::default(), LONG).await;
-    rig.double.account().lagging_reads = 1;
-    rig.launch(&[order("m5.large/a/spot", 2)]).await.unwrap();
-    rig.restart(Duration::from_secs(6));
-    let mut leading = rig.provider.lead();
-    assert!(futures::poll!(&mut leading).is_pending());
+async fn a_repeated_order_shows_a_new_leader_the_instances_that_ec2_does_not_list_yet() {
+    let (mut rig, orders) = (Rig::copying(Group::default(), LONG).await, [order("m5.large/a/spot", 2)]);
+    rig.double.account().lagging_reads = 2;
+    rig.launch(&orders).await.unwrap();
+    rig.restart(LONG);
     assert_eq!(rig.open_group().await.target, 0);
-    assert_eq!(rig.launch(&[order("m5.large/a/spot", 2)]).await.unwrap_err().kind, CloudErrorKind::Conflict);
+    rig.launch(&orders).await.unwrap();
     assert_eq!((rig.open_group().await.target, rig.instances().len()), (2, 2));
-    rig.launch(&[order("m5.large/a/spot", 1)]).await.unwrap();
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@ use std::time::Duration;
 use plimsoll_doubles::azure::{Launch, aks_refusal};
 use plimsoll_doubles::server::Fault;
 use plimsoll_model::{CapacityType, CloudErrorKind, FailureScope};
-use plimsoll_provider::contract::{LaunchBackend, OpenGroup, check_late_order, order};
+use plimsoll_provider::contract::{LaunchBackend, OpenGroup, order};
 use serde_json::json;
 
 use super::{Cluster, key};
@@ -114,11 +114,6 @@ async fn an_outdated_pool_is_deleted_once_it_is_empty_unless_aks_upgrades_it() {
         cluster.double.log().iter().any(|it| it.operation == "deletePool" && !it.request.header("if-match").is_empty())
     );
     models::check(&cluster.double);
-}
-
-#[tokio::test]
-async fn nothing_is_bought_beside_a_crashed_leaders_order_that_came_after_the_listing() {
-    check_late_order(&Cluster::new(LONG_LAG).await).await;
 }
 
 #[tokio::test]

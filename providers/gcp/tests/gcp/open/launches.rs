@@ -3,7 +3,7 @@ use std::time::Duration;
 use plimsoll_doubles::gcp::gke_refusal;
 use plimsoll_doubles::server::Fault;
 use plimsoll_model::{CloudErrorKind, FailureScope, InstanceState};
-use plimsoll_provider::contract::{LaunchBackend, OpenGroup, check_late_order, order};
+use plimsoll_provider::contract::{LaunchBackend, OpenGroup, order};
 use serde_json::json;
 
 use super::Cluster;
@@ -121,9 +121,4 @@ async fn a_pool_that_gke_autoscales_is_left_alone() {
     assert_mentions(&group.launcher().terminate(&group.name, &machines).await.unwrap_err().message, &["autoscaler"]);
     let listed = group.listed().await;
     assert_eq!((listed.protected, &listed.instances[0].state), (machines, &InstanceState::Running));
-}
-
-#[tokio::test]
-async fn nothing_is_bought_beside_a_crashed_leaders_order_that_came_after_the_listing() {
-    check_late_order(&Cluster::new(LONG_LAG).await).await;
 }
