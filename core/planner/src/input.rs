@@ -9,7 +9,7 @@ use plimsoll_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::Outlook;
+use crate::{Lifetimes, Outlook};
 
 #[derive(Clone, Copy, Serialize)]
 pub struct PlanInput<'a> {
@@ -55,6 +55,8 @@ pub struct History {
     pub passed_over: Vec<(GangId, Time)>,
     /// The last [`crate::Appraisal::outlook`].
     pub outlook: Outlook,
+    #[serde(skip)]
+    pub lifetimes: Lifetimes,
 }
 
 /// How far a plan searches for removals. What a wide search finds must wait for minutes, so it need not be repeated in

@@ -12,7 +12,7 @@ impl Engine {
             self.cluster.apply(change);
             return;
         }
-        self.nodes.note_change(&change, &self.cluster, &self.settings);
+        self.nodes.note_change(&change, &self.cluster, &self.settings, self.now.wall);
         let kind = match &change {
             Change::Put(Object::Pod(pod)) => {
                 self.on_pod(pod);

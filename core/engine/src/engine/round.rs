@@ -36,7 +36,7 @@ impl Engine {
         let (up, down, cloud) = (&mut self.nodes.up, &mut self.nodes.down, &self.nodes.cloud);
         bought.iter().for_each(|group| down.cooldowns.note_request(group, now));
         up.daemon_cordons.follow(context, out);
-        up.steering.follow(&plan, &up.daemon_cordons, context, out);
+        up.steering.follow(&plan, &up.daemon_cordons, &self.nodes.ahead.lifetimes, context, out);
         down.left_over = up.gang_launches.left_over(context);
         if pause != Pause::All && is_current {
             self.nodes.statuses.follow(&plan, context, out);
@@ -65,6 +65,7 @@ impl Engine {
             surged: nodes.down.surged_pods(cluster),
             passed_over: nodes.up.enqueue_waits.passed_over(now.wall),
             outlook: std::mem::take(&mut nodes.ahead.outlook),
+            lifetimes: std::mem::take(&mut nodes.ahead.lifetimes),
             ..nodes.up.purchases.history(&nodes.tracker, now.at, out)
         };
         let inventory = nodes.tracker.inventory();
@@ -78,7 +79,7 @@ impl Engine {
             pod_waits: PodWaits::Observed,
             history: &history,
         });
-        nodes.ahead.outlook = history.outlook;
+        (nodes.ahead.outlook, nodes.ahead.lifetimes) = (history.outlook, history.lifetimes);
         plan
     }
 

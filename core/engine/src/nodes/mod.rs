@@ -43,9 +43,9 @@ pub struct NodeScaling {
 
 impl NodeScaling {
     /// `cluster` must not show the change yet.
-    pub fn note_change(&mut self, change: &Change, cluster: &Cluster, settings: &Settings) {
+    pub fn note_change(&mut self, change: &Change, cluster: &Cluster, settings: &Settings, now: Time) {
         self.tracker.note_change(change, cluster);
-        self.ahead.note_change(change, cluster, settings);
+        self.ahead.note_change(change, cluster, settings, now);
         self.down.failed_moves.note_change(change, cluster);
         self.down.drains.surges.note_change(change);
     }

@@ -1,12 +1,14 @@
 //! The one place that puts a price on nodes, moves and evictions.
 
 mod floor;
+mod lifetimes;
 mod outlook;
 mod split;
 
 pub use floor::{Floor, Load};
+pub use lifetimes::{Lifetimes, Stay, TopOwner, top_owner};
 pub use outlook::Outlook;
-use outlook::Prospect;
+use outlook::{HORIZON, Prospect};
 use plimsoll_model::{CapacityType, Offering, Pod, PodSpec, Price, Settings};
 pub use split::{CostSplit, Share};
 
@@ -61,6 +63,7 @@ pub struct CostModel {
     prospects: Vec<Prospect>,
     /// `--eviction-cost`, in hours.
     eviction_cost: f64,
+    unneeded_hours: f64,
 }
 
 impl CostModel {
@@ -92,6 +95,7 @@ impl CostModel {
             min_saving: settings.min_saving,
             prospects: offerings.iter().take_while(|_| !known.is_empty()).map(prospect).collect(),
             eviction_cost: settings.eviction_cost.as_secs_f64() / 3600.0,
+            unneeded_hours: input.settings.groups.unneeded_time.as_secs_f64() / 3600.0,
         }
     }
 
@@ -105,13 +109,23 @@ impl CostModel {
     }
 
     /// Returns the hourly saving that repays the evictions from a node. A saving lasts only until the pods would have
-    /// gone by themselves. Where nothing is known of other pods, the node's own are taken to be average.
-    pub fn of_evictions(&self, offering: OfferingId, weight: f64) -> f64 {
+    /// gone by themselves: the pool's pods on the whole, or all of the node's own if that is sooner. Where nothing is
+    /// known of other pods, the node's own are taken to be average.
+    pub fn of_evictions(&self, offering: OfferingId, weight: f64, stay: Option<&Stay>) -> f64 {
         let (worth, turnover) = match self.prospects.get(offering.index()).filter(|own| own.turnover > 0.0) {
             Some(prospect) => (weight * prospect.mean_pod, prospect.turnover),
             None => (weight.min(1.0) * self.of_launch(offering).amount(), 0.0),
         };
-        worth * self.eviction_cost * turnover.max(1.0 / LONGEST_SAVING)
+        worth
+            * self.eviction_cost
+            * turnover.max(1.0 / stay.map_or(LONGEST_SAVING, |own| own.hours.min(LONGEST_SAVING)))
+    }
+
+    /// Returns what a new node costs over the horizon. It is paid for until its last pod has gone, and each of these
+    /// stays for so many hours or else throughout.
+    pub fn over_horizon(&self, offering: OfferingId, stays: impl Iterator<Item = Option<f64>>) -> f64 {
+        let paid_for = stays.map(|hours| hours.map_or(HORIZON, |hours| hours + self.unneeded_hours));
+        self.in_search(offering) * paid_for.fold(0.0, f64::max).min(HORIZON)
     }
 
     pub fn of_launch(&self, offering: OfferingId) -> Price {

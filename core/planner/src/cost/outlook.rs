@@ -9,7 +9,7 @@ use super::floor::{Floor, Size, admitted};
 use crate::state::PlanState;
 
 /// A node is bought for this many hours.
-const HORIZON: f64 = 8.0;
+pub(super) const HORIZON: f64 = 8.0;
 /// Room that is not bought now is bought later, and a purchase costs about this many times the floor.
 const LATER_MARKUP: f64 = 1.1;
 /// More room at once leaves fewer gaps, and more idle if the growth ends. As with any lot size, the two balance at some

@@ -35,7 +35,9 @@ pub fn rank<'r>(
         let (pool, group) = (floor.pool(offering), state.offerings[offering].group);
         let may_go = group.size > group.min && reason_of(&node.name).is_none_or(is_only_for_its_pods);
         let bonus = STICKINESS * f64::from(earlier.get(&node.name).copied().unwrap_or(0));
-        let merit = if may_go { pool.worth(load.used) / planned.price.amount().max(1e-9) - bonus } else { f64::MAX };
+        let lasting = state.input.history.lifetimes.nodes.get(&node.name).map_or(1.0, |stay| stay.lasting);
+        let merit =
+            if may_go { lasting * pool.worth(load.used) / planned.price.amount().max(1e-9) - bonus } else { f64::MAX };
         let zone = node.labels.get(keys::ZONE).cloned();
         let [used, free] = [load.used, load.free].map(|size| pool.worth(size));
         Some((floor.pool_of[offering], Ranked { name: node.name.clone(), zone, merit, used, free }))
@@ -59,7 +61,7 @@ pub fn rank<'r>(
 struct Ranked {
     name: Name,
     zone: Option<Name>,
-    /// The share of its price that its pods are worth.
+    /// The share of its price that its pods are worth, without the jobs that end soon.
     merit: f64,
     used: f64,
     free: f64,

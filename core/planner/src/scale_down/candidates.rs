@@ -48,7 +48,8 @@ impl<'a> Candidate<'a> {
     /// Returns the hourly saving that would repay its evictions. Without consolidation, the threshold decides instead.
     pub fn least_saving(&self, state: &PlanState) -> f64 {
         let is_optional = self.is_replaceable && self.cause == Cause::Idle;
-        if is_optional { state.cost.of_evictions(self.offering, self.disruption_cost) } else { 0.0 }
+        let stay = || state.input.history.lifetimes.nodes.get(&self.node.name);
+        if is_optional { state.cost.of_evictions(self.offering, self.disruption_cost, stay()) } else { 0.0 }
     }
 
     /// Returns whether it would rather stay than be replaced by the offering.

@@ -5,6 +5,7 @@ mod gangs;
 mod ranks;
 mod refusals;
 mod serve;
+mod short_jobs;
 mod spare;
 
 use std::cmp::Reverse;

@@ -4,10 +4,10 @@ use plimsoll_model::{AddReason, Condition, Name, NodeState, ObjectKey};
 use plimsoll_simulator::{NodeId, PodId, Presence};
 use rustc_hash::FxHashMap;
 
-use super::{Demand, hosts, ranks};
+use super::{Demand, hosts, ranks, short_jobs};
 use crate::Room;
 use crate::ids::OfferingId;
-use crate::packing::{self, PackRequest};
+use crate::packing::PackRequest;
 use crate::state::{Checkpoint, FirstFit, Origin, PlanState};
 
 /// See [`PlanState::reserved_nodes`].
@@ -92,9 +92,10 @@ pub fn serve(state: &mut PlanState, demand: &Demand, pods: &[PodId], scope: &Sco
     let ranks: Vec<_> = ranks.map(|(rank, offering)| rank.filter(|_| scope.has_offering(state, offering))).collect();
     let start = scope.rechecked_from.unwrap_or(start);
     hosts.retain(|node| node.index() < start.nodes);
-    let pods: Vec<_> = state.assignments[start.assignments..].iter().map(|(pod, _)| *pod).chain(buyers).collect();
+    let pods: Vec<_> =
+        state.assignments[start.assignments..].iter().map(|(pod, _)| *pod).chain(buyers.clone()).collect();
     let request = PackRequest { start, pods: &pods, hosts: &hosts, ranks: &ranks, reason, slack: 0.0 };
-    let mut left = packing::pack(state, &request);
+    let mut left = short_jobs::pack(state, &request, &buyers);
     left.extend(FirstFit::new(state.nodes_from(start.nodes).collect()).assign(state, non_buying));
     left
 }

@@ -55,9 +55,12 @@ pub fn restore_headroom(state: &mut PlanState) {
 }
 
 /// Puts the spare pods where there is room, which then is not given to evicted pods or removed. Groups with
-/// consolidation or their own headroom hold none, and no move that has begun is stopped for them.
+/// consolidation or their own headroom hold none, and no move of pods that has begun is stopped for them.
 pub fn hold_room_for_growth(state: &mut PlanState) {
-    let has_begun = |node| matches!(state.planned(node).stage, Stage::Draining(_) | Stage::Replacing(_));
+    let has_begun = |node| match state.planned(node).stage {
+        Stage::Draining(_) => state.cache.nodes[node].requested.has_workload,
+        stage => matches!(stage, Stage::Replacing(_)),
+    };
     if state.pod_sets.spare.is_empty() || state.nodes().any(has_begun) {
         return;
     }

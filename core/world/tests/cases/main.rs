@@ -31,6 +31,7 @@ mod predictions;
 mod requests;
 mod restarts;
 mod scheduling;
+mod short_jobs;
 mod steering;
 mod support;
 mod surges;

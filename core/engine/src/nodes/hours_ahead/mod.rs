@@ -4,12 +4,13 @@
 
 mod deletion_costs;
 mod growth;
+mod lifetimes;
 
 use std::time::Duration;
 
 use plimsoll_model::clock::Moment;
-use plimsoll_model::{Change, Cluster, Name, Pause, Settings, Stage, keys};
-use plimsoll_planner::{CostSplit, HIGHEST_RANK, Outlook, PlanInput, Planner, Ranks};
+use plimsoll_model::{Change, Cluster, Name, Pause, Settings, Stage, Time, keys};
+use plimsoll_planner::{CostSplit, HIGHEST_RANK, History, Lifetimes, Outlook, PlanInput, Planner, Ranks};
 
 use super::StepContext;
 use crate::KeptNodes;
@@ -20,6 +21,8 @@ const INTERVAL: Duration = Duration::from_mins(1);
 #[derive(Default)]
 pub struct HoursAhead {
     growth: growth::Growth,
+    lives: lifetimes::PodLives,
+    pub lifetimes: Lifetimes,
     pub deletion_costs: deletion_costs::DeletionCosts,
     pub outlook: Outlook,
     /// It is empty unless pods keep being created, since nodes would not empty by themselves.
@@ -30,7 +33,8 @@ pub struct HoursAhead {
 
 impl HoursAhead {
     /// `cluster` must not show the change yet.
-    pub fn note_change(&mut self, change: &Change, cluster: &Cluster, settings: &Settings) {
+    pub fn note_change(&mut self, change: &Change, cluster: &Cluster, settings: &Settings, now: Time) {
+        self.lives.note_change(change, cluster, now);
         self.growth.note_change(change, cluster, settings);
         self.deletion_costs.note_change(change, cluster);
     }
@@ -49,9 +53,12 @@ impl HoursAhead {
         }
         self.next = now.at + INTERVAL;
         self.growth.advance(now.at);
-        let (rates, input) = (self.growth.rates(), PlanInput::one_off(cluster, inventory, settings, now.wall));
+        let estimates = self.lives.advance(self.growth.has_turnover(), cluster, now);
+        let lifetimes = estimates.unwrap_or_else(|| std::mem::take(&mut self.lifetimes));
+        let (rates, history) = (self.growth.rates(), History { lifetimes, ..History::default() });
+        let input = PlanInput { history: &history, ..PlanInput::one_off(cluster, inventory, settings, now.wall) };
         let appraisal = planner.appraise(&input, &rates, &self.ranks, |node| kept.get(node));
-        self.outlook = appraisal.outlook;
+        (self.outlook, self.lifetimes) = (appraisal.outlook, history.lifetimes);
         if settings.scale_down.holds_room_for_growth {
             self.outlook.spare_pods = self.growth.spare_pods(&rates);
         }

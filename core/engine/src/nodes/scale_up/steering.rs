@@ -11,7 +11,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use plimsoll_model::clock::Moment;
 use plimsoll_model::{Kind, Name, NodeState, ObjectKey, Pause, Placement, Pod, Warning};
-use plimsoll_planner::{AssignReason, Plan};
+use plimsoll_planner::{AssignReason, Lifetimes, Plan};
 use rustc_hash::FxHashMap;
 
 use super::daemon_cordons::{DaemonCordons, LONGEST_CORDON};
@@ -69,7 +69,14 @@ impl Steering {
         self.nodes.get(node).is_some_and(|(phase, _)| *phase != Phase::Open)
     }
 
-    pub fn follow(&mut self, plan: &Plan, daemons: &DaemonCordons, context: StepContext, out: &mut Outbox) {
+    pub fn follow(
+        &mut self,
+        plan: &Plan,
+        daemons: &DaemonCordons,
+        lifetimes: &Lifetimes,
+        context: StepContext,
+        out: &mut Outbox,
+    ) {
         let now = context.now.at;
         self.pods.retain(|key, _| context.cluster.pods.get(key).is_some_and(|pod| pod.node().is_none()));
         if self.nodes.is_empty() && self.bound >= SAMPLE {
@@ -83,10 +90,11 @@ impl Steering {
             // Other schedulers may not read nominations.
             if let Some(pod) = context.cluster.pods.get(&own.pod).filter(|pod| pod.spec.scheduler.is_none()) {
                 planned.entry(&own.node).or_default().push(pod);
-                launching.extend(own.launching.is_some().then_some((&own.node, &pod.spec.requests)));
+                let kind = (&pod.spec.requests, lifetimes.of_short_job(pod, context.cluster).is_some());
+                launching.extend(own.launching.is_some().then_some((&own.node, kind)));
             }
         }
-        // With one node, or pods of one size, it does not matter which pod goes where.
+        // With one node, or pods of one size and lifetime, it does not matter which pod goes where.
         if !launching.iter().map(|own| own.0).all_equal() && !launching.iter().map(|own| own.1).all_equal() {
             let booting = planned.keys().filter(|node| context.state_of(node) == Some(NodeState::Booting));
             booting.for_each(|node| {
