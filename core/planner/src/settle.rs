@@ -146,9 +146,7 @@ impl Projection {
             created: Some(input.now),
             ..Node::default()
         };
-
         self.cluster.attach_limits.insert(name.clone(), template.attach_limits.clone());
-
         self.cluster.nodes.insert(name.clone(), node);
     }
 

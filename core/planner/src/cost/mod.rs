@@ -5,6 +5,8 @@ mod lifetimes;
 mod outlook;
 mod split;
 
+use std::time::Duration;
+
 pub use floor::{Floor, Load};
 pub use lifetimes::{Lifetimes, Stay, TopOwner, top_owner};
 pub use outlook::Outlook;
@@ -44,8 +46,12 @@ fn markup(offering: &Offering, settings: &Settings) -> f64 {
     if offering.capacity_type == CapacityType::Reserved {
         return PREPAID_SHARE;
     }
-    let hours_lost = EVICTIONS_PER_INTERRUPTION * settings.scale_down.eviction_cost.as_secs_f64() / 3600.0;
+    let hours_lost = EVICTIONS_PER_INTERRUPTION * hours(settings.scale_down.eviction_cost);
     1.0 + offering.interruptions.monthly() * hours_lost / HOURS_IN_A_MONTH
+}
+
+fn hours(time: Duration) -> f64 {
+    time.as_secs_f64() / 3600.0
 }
 
 pub struct CostModel {
@@ -63,7 +69,8 @@ pub struct CostModel {
     prospects: Vec<Prospect>,
     /// `--eviction-cost`, in hours.
     eviction_cost: f64,
-    unneeded_hours: f64,
+    /// How long each offering's nodes are still paid for once they are empty.
+    unneeded_hours: Vec<f64>,
 }
 
 impl CostModel {
@@ -94,8 +101,8 @@ impl CostModel {
             rooms,
             min_saving: settings.min_saving,
             prospects: offerings.iter().take_while(|_| !known.is_empty()).map(prospect).collect(),
-            eviction_cost: settings.eviction_cost.as_secs_f64() / 3600.0,
-            unneeded_hours: input.settings.groups.unneeded_time.as_secs_f64() / 3600.0,
+            eviction_cost: hours(settings.eviction_cost),
+            unneeded_hours: offerings.iter().map(|own| hours(own.group.settings.unneeded_time)).collect(),
         }
     }
 
@@ -124,7 +131,7 @@ impl CostModel {
     /// Returns what a new node costs over the horizon. It is paid for until its last pod has gone, and each of these
     /// stays for so many hours or else throughout.
     pub fn over_horizon(&self, offering: OfferingId, stays: impl Iterator<Item = Option<f64>>) -> f64 {
-        let paid_for = stays.map(|hours| hours.map_or(HORIZON, |hours| hours + self.unneeded_hours));
+        let paid_for = stays.map(|stay| stay.map_or(HORIZON, |stay| stay + self.unneeded_hours[offering]));
         self.in_search(offering) * paid_for.fold(0.0, f64::max).min(HORIZON)
     }
 

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::problem::{CapUsage, PackedNode, Problem, fits, placed};
+use super::problem::{CapUsage, Item, PackedNode, Problem, fits, placed};
 use crate::ids::{BinId, ItemId};
 use crate::state::RemainingLimits;
 
@@ -52,7 +52,7 @@ fn passes<'p>(
 
 /// Returns, for each item, the least that a pod's share of a node costs. The share is between its mean and its largest.
 fn estimated_pod_costs(problem: &Problem) -> Vec<f64> {
-    let pod_cost = |item: &super::problem::Item| {
+    let pod_cost = |item: &Item| {
         let bins = problem.bins.iter().zip(&item.allowed).filter(|(_, allowed)| **allowed);
         let costs = bins.map(|(bin, _)| {
             let share = |at: usize| item.demand[at] as f64 / bin.room[at].max(1) as f64;
@@ -117,7 +117,7 @@ impl<'p> Pass<'p> {
     fn new(problem: &'p Problem, pod_costs: &'p [f64], size_bias: f64) -> Self {
         let mut live: Vec<_> = ItemId::all(pod_costs.len()).collect();
         live.sort_by(|a, b| pod_costs[*b].total_cmp(&pod_costs[*a]));
-        let contender = |(item, own): (ItemId, &super::problem::Item)| Contender {
+        let contender = |(item, own): (ItemId, &Item)| Contender {
             item,
             demand: std::array::from_fn(|at| own.demand[at] as f64),
             cost: pod_costs[item],

@@ -6,8 +6,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Layout, PackRequest, affinity, devices, spot, spread};
 use crate::cost::markup_for_pod_limit;
-use crate::ids::OfferingId;
-use crate::ids::{BinId, ItemId};
+use crate::ids::{BinId, ItemId, OfferingId};
 use crate::state::{PlanState, RemainingLimits};
 
 pub struct Problem {

@@ -5,7 +5,6 @@ mod attrition;
 mod budgets;
 mod candidates;
 mod eviction;
-
 mod ledger;
 mod order;
 mod replacement;
@@ -18,7 +17,7 @@ pub use eviction::{Turn, comes_back, eviction_blocker, eviction_turns};
 use itertools::Itertools;
 use ledger::Ledger;
 use order::Strategy;
-use plimsoll_model::{KeepReason, Kind, NodeState, Stage, Warning};
+use plimsoll_model::{KeepReason, Kind, NodeState, Stage, Warning, demand_key};
 use plimsoll_simulator::{NodeId, PodId, Presence};
 use replacement::Replacer;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -27,7 +26,6 @@ use search::{NodeMove, ScaleDownSearch};
 use crate::cache::Requested;
 use crate::state::{Origin, PlanState};
 use crate::{Removal, Search, scale_up};
-use plimsoll_model::demand_key;
 
 /// In a cluster with more pods, only the first strategy is tried.
 const MOST_PODS_FOR_STRATEGIES: usize = 5000;

@@ -7,7 +7,6 @@ use plimsoll_simulator::NodeId;
 use rustc_hash::FxHashMap;
 
 use super::candidates::{Candidate, Cause};
-
 use crate::state::PlanState;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -9,7 +9,6 @@ use plimsoll_simulator::PodId;
 use rustc_hash::FxHashMap;
 
 use super::candidates::{Candidate, Cause};
-
 use super::order::waste;
 use super::search::ScaleDownSearch;
 use crate::cost;

@@ -4,7 +4,6 @@
 
 use plimsoll_model::KeepReason;
 use plimsoll_simulator::{NodeId, PodId, Presence, Scheduler, Snapshot, VariantId};
-
 use rustc_hash::FxHashMap;
 
 use crate::state::{PlanState, is_expendable};

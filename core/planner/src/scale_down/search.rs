@@ -291,7 +291,7 @@ impl<'t, 'a> ScaleDownSearch<'t, 'a> {
         }
     }
 
-    pub fn no_room(&self, pod: PodId) -> KeepReason {
+    fn no_room(&self, pod: PodId) -> KeepReason {
         KeepReason::NoRoom { pod: self.state.pod(pod).key.clone(), nearest: self.nearest_miss(pod) }
     }
 

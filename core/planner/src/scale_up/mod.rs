@@ -24,7 +24,7 @@ use crate::state::{FirstFit, Origin, PlanState};
 use crate::{BufferPlan, GangPlan};
 
 /// With more priorities than this, the lowest are bought for together.
-const MOST_TIERS: usize = 16;
+const MOST_PRIORITIES: usize = 16;
 
 #[derive(Default)]
 pub struct ScaleUpPlan {
@@ -75,14 +75,14 @@ fn serve_by_importance(state: &mut PlanState, demand: &Demand, pods: &[PodId], r
         return left;
     }
     state.roll_back(start);
-    let mut tiers: Vec<_> = pods.chunk_by(|a, b| importance(a) == importance(b)).take(MOST_TIERS).collect();
-    tiers.push(&pods[tiers.iter().map(|tier| tier.len()).sum()..]);
+    let mut levels: Vec<_> = pods.chunk_by(|a, b| importance(a) == importance(b)).take(MOST_PRIORITIES).collect();
+    levels.push(&pods[levels.iter().map(|level| level.len()).sum()..]);
     let none = Reserved::default();
-    for tier in tiers {
-        // A new node is an empty domain, which can break the spread of a higher tier's pods.
+    for level in levels {
+        // A new node is an empty domain, which can break the spread of pods of a higher priority.
         let spreads = |(pod, _): &(PodId, NodeId)| state.pod(*pod).spec.spread.iter().any(|own| own.required);
         let rechecked_from = state.assignments[start.assignments..].iter().any(spreads).then_some(start);
-        serve(state, demand, tier, &Scope { rechecked_from, ..Scope::anywhere(&none, AddReason::Pods) });
+        serve(state, demand, level, &Scope { rechecked_from, ..Scope::anywhere(&none, AddReason::Pods) });
     }
     state.unassigned(pods, start.assignments)
 }

@@ -93,7 +93,7 @@ pub fn serve(state: &mut PlanState, demand: &Demand, pods: &[PodId], scope: &Sco
     let start = scope.rechecked_from.unwrap_or(start);
     hosts.retain(|node| node.index() < start.nodes);
     let pods: Vec<_> =
-        state.assignments[start.assignments..].iter().map(|(pod, _)| *pod).chain(buyers.clone()).collect();
+        state.assignments[start.assignments..].iter().map(|(pod, _)| *pod).chain(buyers.iter().copied()).collect();
     let request = PackRequest { start, pods: &pods, hosts: &hosts, ranks: &ranks, reason, slack: 0.0 };
     let mut left = short_jobs::pack(state, &request, &buyers);
     left.extend(FirstFit::new(state.nodes_from(start.nodes).collect()).assign(state, non_buying));

@@ -24,7 +24,7 @@ pub enum Place {
 }
 
 #[derive(Default)]
-struct Prospect {
+struct DomainRoom {
     has_reservation: bool,
     /// How many copies of the gang's smallest pod its nodes have room for.
     room: i64,
@@ -58,20 +58,20 @@ pub fn places(state: &mut PlanState, gang: &GangDemand, reserved: &Reserved) -> 
         return existing.chain(new.take(MOST_DOMAINS).map(Place::OneNewNode)).collect();
     }
 
-    let mut prospects = BTreeMap::<&Name, Prospect>::new();
+    let mut rooms = BTreeMap::<&Name, DomainRoom>::new();
     for (node, value) in open.filter_map(|node| Some((node, state.snapshot.node_spec(node).labels.lookup(key)?))) {
-        let prospect = prospects.entry(value).or_default();
-        prospect.room = prospect.room.saturating_add(copies(state, class, node));
-        prospect.has_reservation |= own.contains(&node);
+        let domain = rooms.entry(value).or_default();
+        domain.room = domain.room.saturating_add(copies(state, class, node));
+        domain.has_reservation |= own.contains(&node);
     }
     for offering in state.offering_ids() {
         if let Some(value) =
             state.offerings[offering].offering.template.as_ref().and_then(|node| node.labels.lookup(key))
         {
-            prospects.entry(value).or_default().can_grow |= buyable.binary_search(&offering).is_ok();
+            rooms.entry(value).or_default().can_grow |= buyable.binary_search(&offering).is_ok();
         }
     }
-    let best_first = prospects.into_iter().sorted_by_key(|(_, own)| Reverse((own.has_reservation, own.room)));
+    let best_first = rooms.into_iter().sorted_by_key(|(_, own)| Reverse((own.has_reservation, own.room)));
     let mut counts = [0, 0];
     let tried = best_first.filter(|(_, own)| {
         counts[usize::from(own.can_grow)] += 1;

@@ -1,18 +1,17 @@
 //! Whether a node may go at all, judged on its own.
 
-use plimsoll_model::{
-    Blocker, Condition, KeepReason, Kind, Measured, Node, NodeState, Pod, Price, RemoveReason, Setting, Stage,
-};
-use plimsoll_simulator::{NodeId, PodId};
+mod pods;
+mod utilization;
 
-use super::eviction::{is_evicted, may_come_back, own_blocker};
-use super::ledger::{Account, Charge, Ledger};
-use crate::PlanInput;
-use crate::cache::Requested;
-use crate::ids::{GroupId, OfferingId};
-use crate::input::entry_for;
-use crate::state::{Origin, PlanState, is_expendable};
 use plimsoll_inventory::Group;
+use plimsoll_model::{Condition, KeepReason, Node, NodeState, Price, RemoveReason, Setting, Stage};
+use plimsoll_simulator::{NodeId, PodId};
+use pods::Verdicts;
+
+use super::ledger::{Charge, Ledger};
+use crate::PlanInput;
+use crate::ids::{GroupId, OfferingId};
+use crate::state::{Origin, PlanState};
 
 pub struct Candidate<'a> {
     pub id: NodeId,
@@ -68,16 +67,6 @@ impl<'a> Candidate<'a> {
             None => RemoveReason::Underutilized,
         }
     }
-
-    fn charge(&mut self, pod: PodId, account: Account<'a>, has_successor: bool) {
-        let refills = has_successor && matches!(account, Account::Budget(_));
-        match self.charges.iter_mut().find(|(_, charge)| charge.account.id() == account.id()) {
-            Some((_, charge)) => {
-                *charge = Charge { account, count: charge.count + 1, refills: charge.refills && refills }
-            }
-            None => self.charges.push((pod, Charge { account, count: 1, refills })),
-        }
-    }
 }
 
 /// Why a node is tried, in the order in which nodes are.
@@ -101,19 +90,6 @@ impl Cause {
         }
     }
 }
-
-/// What a pod that does not block its node's removal means for it.
-#[derive(Clone, Copy)]
-pub struct PodVerdict<'a> {
-    is_evicted: bool,
-    needs_room: bool,
-    has_successor: bool,
-    accounts: [Option<Account<'a>>; 2],
-    disruption_cost: f64,
-}
-
-/// The verdict that holds for every pod of a variant, once one of them has been judged.
-pub type Verdicts<'a> = [Option<PodVerdict<'a>>];
 
 /// Returns the node as a candidate, or why it stays. Returns `None` for a node that is in no group, or is gone.
 pub fn screen<'a>(
@@ -149,8 +125,8 @@ pub fn screen<'a>(
         }
     };
     Some(cause(state, group, node, node_state, planned.stage, renewal).map(candidate).and_then(|mut candidate| {
-        check_utilization(state, group, &mut candidate)?;
-        check_pods(state, ledger, verdicts, &mut candidate)?;
+        utilization::check(state, group, &mut candidate)?;
+        pods::check(state, ledger, verdicts, &mut candidate)?;
         if candidate.is_underused() && state.cost.is_prepaid(&planned) {
             return Err(KeepReason::Prepaid);
         }
@@ -223,136 +199,4 @@ fn cause(
         }),
     };
     Ok((cause?, renewal?))
-}
-
-fn check_utilization(state: &PlanState, group: &Group, candidate: &mut Candidate) -> Result<(), KeepReason> {
-    let (cached, settings, pods) =
-        (&state.cache.nodes[candidate.id], state.input.settings, state.snapshot.pods_on(candidate.id));
-    let mut requested = cached.requested;
-    pods[cached.residents..].iter().for_each(|pod| requested.add(state.pod(*pod), candidate.node, settings));
-    let has_unsized_pod = group.settings.consolidation && requested.has_unsized_pod;
-    candidate.is_replaceable &= !has_unsized_pod;
-    // However much DaemonSets request, they are no reason to keep a node that runs nothing else.
-    if candidate.cause != Cause::Idle || candidate.is_replaceable || !requested.has_workload {
-        return Ok(());
-    }
-    let mut allocatable = Requested::measure(&candidate.node.allocatable);
-    let published = state.input.cluster.devices.gpus_on(&candidate.node.name) as f64;
-    if published > 0.0 {
-        // Where no device plug-in serves GPUs, a request for one is among the allocated devices already.
-        let requests = requested.by_workloads[2].min(allocatable[2]);
-        requested.by_workloads[2] = requests + state.snapshot.allocated_gpus(candidate.id, None);
-        allocatable[2] = allocatable[2].max(published);
-    }
-    let [cpu, memory, gpus] = [0, 1, 2].map(|at| {
-        let (mut used, mut room) = (requested.by_workloads[at], allocatable[at]);
-        for (amount, is_ignored) in [
-            (requested.by_daemons[at], group.settings.ignore_daemonsets_utilization),
-            (requested.by_mirrors[at], settings.scale_down.ignore_mirror_pods_utilization),
-        ] {
-            if is_ignored { room -= amount } else { used += amount }
-        }
-        if room > 0.0 { used / room } else { 0.0 }
-    });
-    let (resource, used, threshold) = match allocatable[2] > 0.0 {
-        true => (Measured::Gpu, gpus, group.settings.gpu_utilization_threshold),
-        false if cpu >= memory => (Measured::Cpu, cpu, group.settings.utilization_threshold),
-        false => (Measured::Memory, memory, group.settings.utilization_threshold),
-    };
-    if used <= threshold {
-        return Ok(());
-    }
-    let unsized_pod =
-        has_unsized_pod.then(|| pods.iter().map(|pod| state.pod(*pod)).find(|pod| Requested::is_unsized(pod)));
-    Err(unsized_pod
-        .flatten()
-        .map_or(KeepReason::Utilized { resource, used, threshold }, |pod| KeepReason::UnsizedPod(pod.key.clone())))
-}
-
-fn check_pods<'a>(
-    state: &PlanState<'a>,
-    ledger: &mut Ledger<'a>,
-    verdicts: &mut Verdicts<'a>,
-    candidate: &mut Candidate<'a>,
-) -> Result<(), KeepReason> {
-    let (snapshot, node) = (&state.snapshot, candidate.node);
-    if let Some(pod) = state.pod_sets.unreadable.get(&candidate.id) {
-        return Err(KeepReason::Pod { pod: pod.clone(), blocker: Blocker::Unreadable(format!("Pod/{pod}")) });
-    }
-    let (pods, residents) = (snapshot.pods_on(candidate.id), state.cache.nodes[candidate.id].residents);
-    candidate.displaced.reserve(pods.len());
-    for (at, &id) in pods.iter().chain(state.pod_sets.preemptible.get(&candidate.id).into_iter().flatten()).enumerate()
-    {
-        let pod = state.pod(id);
-        let blocked = |blocker| KeepReason::Pod { pod: pod.key.clone(), blocker };
-        if at >= residents && pod.node() != Some(&node.name) && !pod.is_node_local() {
-            match pod.placeholder_of() {
-                // A buffer needs its room, and does not mind where.
-                Some((Kind::CapacityBuffer, _)) => candidate.displaced.push(id),
-                Some((_, request)) => return Err(KeepReason::Booked(request)),
-                None if state.pod_sets.spare.contains(&id) => return Err(KeepReason::Growth),
-                None => return Err(KeepReason::Needed(pod.key.clone())),
-            }
-            continue;
-        }
-        let known = &mut verdicts[snapshot.variant_of(id)];
-        let verdict = match known {
-            Some(verdict) => *verdict,
-            None => {
-                let verdict = judge(&state.input, ledger, pod, node).map_err(blocked)?;
-                *known = (!verdict.is_evicted || is_judged_like_its_replicas(&state.input, pod)).then_some(verdict);
-                verdict
-            }
-        };
-        verdict.accounts.into_iter().flatten().for_each(|account| candidate.charge(id, account, verdict.has_successor));
-        candidate.evictions += u32::from(verdict.is_evicted);
-        candidate.disruption_cost += verdict.disruption_cost;
-        if verdict.needs_room {
-            let class = snapshot.class_of(id);
-            snapshot.obstacle(class).map_or(Ok(()), |mismatch| Err(blocked(Blocker::Unplaceable(mismatch))))?;
-            // A deleted pod on a dead node never ends, and has no successor until the node goes. So it waits for
-            // no room, unless its data may be on that node.
-            let is_stuck = !verdict.is_evicted && node.condition != Condition::Ready;
-            let suits = |other: NodeId| other != candidate.id && snapshot.check_labels(class, other).is_ok();
-            if !(is_stuck && (pod.volumes.is_empty() || state.nodes().any(suits))) {
-                candidate.displaced.push(id);
-            }
-        }
-    }
-    state.sort_largest_first(&mut candidate.displaced);
-    Ok(())
-}
-
-fn judge<'a>(
-    input: &PlanInput<'a>,
-    ledger: &mut Ledger<'a>,
-    pod: &Pod,
-    node: &Node,
-) -> Result<PodVerdict<'a>, Blocker> {
-    let (is_evicted, matters) = (is_evicted(pod), !is_expendable(input.settings, pod));
-    let mut verdict = PodVerdict {
-        is_evicted,
-        needs_room: (is_evicted || pod.is_owned_by("StatefulSet")) && matters,
-        has_successor: pod.owner.is_some() && matters,
-        accounts: [None; 2],
-        disruption_cost: 0.0,
-    };
-    if is_evicted {
-        let is_refused = node.condition == Condition::Ready && entry_for(&input.inventory.refused, pod).is_some();
-        let blocker = own_blocker(input.cluster, input.settings, ledger, pod, input.now);
-        blocker.or(is_refused.then_some(Blocker::Refused)).map_or(Ok(()), Err)?;
-        verdict.accounts.iter_mut().zip(ledger.accounts_of(pod)?).for_each(|(slot, account)| *slot = Some(account));
-        verdict.disruption_cost = crate::cost::of_eviction(pod);
-    }
-    Ok(verdict)
-}
-
-/// Returns whether the verdict on evicting the pod owes nothing to its name, its age or its node.
-fn is_judged_like_its_replicas(input: &PlanInput, pod: &Pod) -> bool {
-    pod.owner.is_some()
-        && pod.key.namespace != "kube-system"
-        && pod.policy.min_on_demand.is_none()
-        && pod.named_gangs().next().is_none()
-        && entry_for(&input.inventory.refused, pod).is_none()
-        && !may_come_back(input.cluster, input.settings, pod)
 }
