@@ -14,8 +14,10 @@ use std::time::Duration;
 
 use orders::Orders;
 pub(crate) use orders::SavedOrders;
-use plimsoll_model::clock::Moment;
-use plimsoll_model::{CloudError, CloudGroup, InstanceId, KeepReason, Listing, Name, NodeClaim, NodeClaimId, Refusal};
+use plimsoll_model::clock::{Moment, doubled};
+use plimsoll_model::{
+    CloudError, CloudErrorKind, CloudGroup, InstanceId, KeepReason, Listing, Name, NodeClaim, NodeClaimId, Refusal,
+};
 pub use polling::ListingId;
 use polling::Polling;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -31,6 +33,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const BENEFIT_OF_DOUBT: Duration = Duration::from_mins(2);
 /// A group that has not been read for this long keeps its nodes, and their idle timers stop.
 const LONGEST_UNREAD: Duration = Duration::from_mins(5);
+const SHORTEST_RETRY_DELAY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
 pub struct Cloud {
@@ -150,5 +154,13 @@ impl Cloud {
             hold: is_unread.then(|| KeepReason::Unsure("its group cannot be read from the cloud".into())),
             unconfirmed: growth.map_or(&[], |open| &open.claims),
         }
+    }
+}
+
+/// Returns how long to wait after so many `failures` in a row. Only the cloud's own `Retry-After` may exceed `longest`.
+fn retry_delay(kind: CloudErrorKind, failures: u32, longest: Duration) -> Duration {
+    match kind {
+        CloudErrorKind::Throttled(Some(wait)) => wait.clamp(SHORTEST_RETRY_DELAY, LONGEST_RETRY_AFTER),
+        _ => doubled(SHORTEST_RETRY_DELAY, failures, longest),
     }
 }

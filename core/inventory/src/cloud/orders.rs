@@ -10,7 +10,7 @@ use plimsoll_model::clock::Moment;
 use plimsoll_model::{CloudError, CloudErrorKind, CloudWrite, Name, OpenListing, Order};
 
 use super::Cloud;
-use super::writer::{OpenWrite, TargetSource};
+use super::writer::OpenWrite;
 use crate::{Effects, Inventory, MOST_ENTRIES, offering_name};
 
 /// An order is kept for this long after its machines were last awaited, since a cloud's reads trail its writes.
@@ -125,8 +125,7 @@ impl Cloud {
         let mut inherited = std::mem::take(&mut self.orders.inherited);
         inherited.retain(|name, is_sent| {
             let Some(writer) = self.writers.get(name) else { return false };
-            let is_current = writer.target_source == TargetSource::Listing && writer.unreadable.is_none();
-            if !is_current || writer.open.is_some() || !out.has_come_or_refresh(writer.rests_until, now) {
+            if !writer.is_up_to_date() || !out.has_come_or_refresh(writer.next_write, now) {
                 return true;
             }
             let Some(write) = self.repeat_for(name, inventory).filter(|_| !*is_sent) else { return false };

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use plimsoll_model::clock::{Moment, doubled};
-use plimsoll_model::{CloudError, CloudErrorKind, Cluster};
+use plimsoll_model::clock::Moment;
+use plimsoll_model::{CloudError, Cluster};
 
+use super::retry_delay;
 use crate::Effects;
 
 const IDLE_INTERVAL: Duration = Duration::from_mins(1);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(10);
+const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(30);
 /// A listing that takes longer no longer holds back the next.
 const SLOW: Duration = Duration::from_secs(15);
 const MOST_AT_ONCE: usize = 3;
@@ -63,13 +64,8 @@ impl Polling {
     pub fn on_answer(&mut self, listing: ListingId, error: Option<&CloudError>, now: Moment) -> Option<Moment> {
         let began = self.in_flight.remove(&listing).filter(|_| self.newest_answer < Some(listing))?;
         self.failures = if error.is_some() { self.failures.saturating_add(1) } else { 0 };
-        self.failure = error.map(|error| {
-            let rest = match error.kind {
-                CloudErrorKind::Throttled(Some(wait)) => wait.clamp(SHORTEST_INTERVAL, LONGEST_RETRY_AFTER),
-                _ => doubled(SHORTEST_INTERVAL, self.failures, IDLE_INTERVAL / 2),
-            };
-            (error.clone(), now + rest)
-        });
+        self.failure =
+            error.map(|error| (error.clone(), now + retry_delay(error.kind, self.failures, LONGEST_RETRY_DELAY)));
         self.newest_answer = if error.is_none() { Some(listing) } else { self.newest_answer };
         Some(began)
     }

@@ -3,15 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use plimsoll_model::clock::{Moment, doubled};
+use plimsoll_model::clock::Moment;
 use plimsoll_model::{AddReason, CloudError, CloudErrorKind, CloudWrite, Name, NodeClaim, ObjectKey};
 
-use super::ListingId;
+use super::{ListingId, retry_delay};
 use crate::Effects;
 
-const FIRST_REST: Duration = Duration::from_secs(1);
-const LONGEST_REST: Duration = Duration::from_secs(20);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(10);
+const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(20);
 
 /// What new nodes are for.
 pub struct LaunchCause {
@@ -95,13 +93,19 @@ pub(super) struct GroupWriter {
     /// When the listing that the group was last taken from began.
     pub read_at: Moment,
     pub unreadable: Option<(Moment, CloudError)>,
-    pub rests_until: Moment,
+    /// The earliest time for another write, which a failure puts off.
+    pub next_write: Moment,
     failures: u32,
 }
 
 impl GroupWriter {
     pub fn is_in_flight(&self) -> bool {
         self.open.as_ref().is_some_and(|open| open.doubt.is_none())
+    }
+
+    /// Returns whether no write is open, and the last listing has read the group and shows every earlier write.
+    pub fn is_up_to_date(&self) -> bool {
+        self.open.is_none() && self.target_source == TargetSource::Listing && self.unreadable.is_none()
     }
 
     pub fn send(&self, group: &Name, out: &mut dyn Effects) {
@@ -123,13 +127,12 @@ impl GroupWriter {
     pub fn close(&mut self, group: &Name, result: Result<(), CloudError>, now: Moment) -> Option<WriteResult> {
         let OpenWrite { write, from, cause, claims, .. } = self.open.take()?;
         self.failures = if result.is_ok() { 0 } else { self.failures.saturating_add(1) };
-        let rest = match result.as_ref().map_err(|error| error.kind) {
-            Err(CloudErrorKind::Throttled(Some(wait))) => wait.clamp(FIRST_REST, LONGEST_RETRY_AFTER),
+        let delay = match result.as_ref().map_err(|error| error.kind) {
             Err(CloudErrorKind::Conflict) if self.failures == 1 => Duration::ZERO,
-            Err(_) => doubled(FIRST_REST, self.failures, LONGEST_REST),
+            Err(kind) => retry_delay(kind, self.failures, LONGEST_RETRY_DELAY),
             Ok(()) => Duration::ZERO,
         };
-        self.rests_until = now + rest;
+        self.next_write = now + delay;
         Some(WriteResult { group: group.clone(), write, from, cause, claims, result, failures: self.failures })
     }
 
@@ -148,7 +151,7 @@ impl GroupWriter {
         } else if self.open.is_some() || self.target_source == TargetSource::Unknown {
             Some((self.busy_since, Unwritable::Unanswered))
         } else {
-            (now < self.rests_until).then_some((self.busy_since, Unwritable::Throttled))
+            (now < self.next_write).then_some((self.busy_since, Unwritable::Throttled))
         }
     }
 }

@@ -19,15 +19,12 @@ impl Cloud {
             out.refresh_by(writer.busy_since + PATIENCE);
         }
         self.is_awaited |= !is_free;
-        is_free && !self.orders.has_inherited() && out.has_come_or_refresh(writer.rests_until, now)
+        is_free && !self.orders.has_inherited() && out.has_come_or_refresh(writer.next_write, now)
     }
 
     /// Shrinking needs a listing that shows every earlier write.
     pub fn may_shrink(&self, group: &Name, now: Moment, out: &mut dyn Effects) -> bool {
-        self.writers.get(group).is_some_and(|writer| {
-            let is_current = writer.target_source == TargetSource::Listing && writer.unreadable.is_none();
-            is_current && writer.open.is_none() && out.has_come(writer.rests_until, now)
-        })
+        self.writers.get(group).is_some_and(|writer| writer.is_up_to_date() && out.has_come(writer.next_write, now))
     }
 
     /// Has the next answer from the cloud ask for a refresh.
