@@ -137,7 +137,16 @@ impl Inventory {
         let added = u32::from(awaited.is_none());
         let Some(claim) = awaited.or_else(new) else { return };
         let claim = NodeClaim { node: Some(node.clone()), state: NodeState::Ready, ..claim };
-        self.nodes.insert(node.clone(), NodeStatus::of(&claim, Stage::InUse));
+        let status = NodeStatus {
+            claim: Some(claim.id),
+            group: Some(claim.group.clone()),
+            offering: Some(claim.offering.clone()),
+            price: claim.price,
+            state: claim.state,
+            stage: Stage::InUse,
+            ..NodeStatus::default()
+        };
+        self.nodes.insert(node.clone(), status);
         group.size = group.size.saturating_add(added);
         group.claims.push(claim);
     }
@@ -148,21 +157,6 @@ impl Inventory {
         if let Some(group) = group {
             group.claims.retain(|claim| claim.node.as_ref() != Some(node));
             group.size = group.size.saturating_sub(1);
-        }
-    }
-}
-
-impl NodeStatus {
-    pub(crate) fn of(claim: &NodeClaim, stage: Stage) -> Self {
-        let (group, offering) = (Some(claim.group.clone()), Some(claim.offering.clone()));
-        Self {
-            claim: Some(claim.id),
-            group,
-            offering,
-            price: claim.price,
-            state: claim.state,
-            stage,
-            ..Self::default()
         }
     }
 }
@@ -189,6 +183,10 @@ impl Group {
     pub fn cost_per_hour(&self) -> Price {
         let live = self.claims.iter().filter(|claim| claim.state != NodeState::Gone);
         live.take(self.size as usize).map(|claim| claim.price).sum()
+    }
+
+    pub(crate) fn has_no_offering_left(&self) -> bool {
+        self.offerings.iter().all(|offering| offering.refusal.is_some())
     }
 
     /// Returns the offering that stands for the group where only one can be shown.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use plimsoll_model::clock::Now;
 use plimsoll_model::{
-    AddReason, CloudError, CloudWrite, Cluster, InstanceId, KeepReason, Name, NodeClaim, NodeState, Phase,
+    AddReason, CloudError, CloudWrite, Cluster, InstanceId, KeepReason, Kind, Name, Node, NodeClaim, NodeState, Phase,
 };
 
 use super::Claims;
@@ -34,13 +34,8 @@ impl Claims {
             if !cloud.is_ours(&group.name) || !cloud.is_for_this_cluster(group) {
                 continue;
             }
-            withdraw(
-                self.requests.values_mut().filter(|own| own.group == group.name).collect(),
-                group,
-                cloud,
-                now.at,
-                out,
-            );
+            let requests = self.requests.values_mut().filter(|own| own.group == group.name);
+            withdraw(requests.collect(), group, cloud, now.at, out);
             let may_judge = watched.is_some_and(|watched| watched >= CATCH_UP.min(group.settings.max_provision_time))
                 && matches!(group.hold, None | Some(KeepReason::BadSetting))
                 && group.claims.iter().any(|claim| claim.state == NodeState::Overdue)
@@ -108,13 +103,14 @@ impl Claims {
         let instances = instances.filter(|id| !listed.protected.contains(id));
         let instances: Vec<_> = instances.take(listed.target.saturating_sub(group.min) as usize).cloned().collect();
         let count = instances.len();
-        if count > 0 && !cloud.may_shrink(name, now.at, out) {
+        if count == 0 {
+            return 0;
+        }
+        if !cloud.may_shrink(name, now.at, out) {
             cloud.await_answer();
             return 0;
         }
-        if count > 0 {
-            cloud.shrink(name, CloudWrite::Delete(instances), now.at, out);
-        }
+        cloud.shrink(name, CloudWrite::Delete(instances), now.at, out);
         count
     }
 
@@ -127,8 +123,16 @@ impl Claims {
     }
 }
 
+/// Returns whether one of the group's new machines may have a Node that cannot be matched to it yet.
+pub(crate) fn may_have_unmatched_node(group: &Group, cluster: &Cluster, now: Now) -> bool {
+    let is_new = |node: &Node| now.wall.since(node.created.unwrap_or_default()) < group.settings.max_provision_time;
+    cluster.nodes.values().any(|node| node.instance.is_none() && is_new(node))
+        || cluster.malformed.keys().any(|(kind, _)| *kind == Kind::Node)
+        || has_pods_on_unknown_nodes(cluster)
+}
+
 /// Returns whether the watch on Nodes seems to be behind. A pod that only names a node, and never ran there, is no sign.
-pub(crate) fn has_pods_on_unknown_nodes(cluster: &Cluster) -> bool {
+fn has_pods_on_unknown_nodes(cluster: &Cluster) -> bool {
     let unknown = cluster.pods.nodes().filter(|node| !cluster.nodes.contains_key(*node));
     unknown.flat_map(|node| cluster.pods.on_node(node)).any(|pod| pod.deleting.is_none() && pod.phase == Phase::Running)
 }

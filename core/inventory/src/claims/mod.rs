@@ -1,6 +1,6 @@
 //! A claim for every node of every group, from the request until the instance is gone.
 
-pub(crate) mod clean_up;
+mod clean_up;
 mod ids;
 mod machines;
 mod matching;
@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use clean_up::may_have_unmatched_node;
 pub(crate) use ids::{ClaimIds, adopted_id};
 use indexmap::IndexMap;
 use machines::{Machine, possible_node};

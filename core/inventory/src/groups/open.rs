@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use plimsoll_model::{
-    CapacityType, Cluster, Commitment, HealthSettings, InstanceType, InterruptionRate, Labels, Name, Node,
-    NodeTemplate, Offering, OfferingKey, OpenSpec, Operator, Price, Refusal, Requirement, Resources, Selector,
-    TemplateDigest, TypeOffering, keys,
+    CapacityType, Commitment, HealthSettings, InstanceType, InterruptionRate, Labels, Name, Node, NodeTemplate,
+    Offering, OfferingKey, OpenSpec, Operator, Price, Refusal, Requirement, Resources, Selector, TemplateDigest,
+    TypeOffering, keys,
 };
 use rustc_hash::FxHashSet;
 
@@ -183,20 +183,5 @@ impl Supply {
             }
         }
         "no offering meets its requirements".into()
-    }
-}
-
-impl Source<'_> {
-    pub(super) fn instance_types(&self, cluster: &Cluster) -> Arc<Vec<InstanceType>> {
-        match self.cloud().and_then(|cloud| cloud.open.as_ref()) {
-            Some(open) => open.types.clone(),
-            None => Arc::new(cluster.instance_types.values().unique_by(|own| &own.name).cloned().collect()),
-        }
-    }
-
-    fn copied_arch(&self, cluster: &Cluster) -> Option<Name> {
-        let written = || cluster.node_groups.get(self.open()?.like.as_ref()?)?.template.as_ref();
-        let of_written = || Some(written()?.labels.get(keys::ARCH).cloned().unwrap_or_else(|| "amd64".into()));
-        self.cloud().and_then(|cloud| cloud.open.as_ref()?.arch.clone()).or_else(of_written)
     }
 }

@@ -1,8 +1,11 @@
 //! Where a group is defined: its NodeGroup, the cloud's listing, or both.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use plimsoll_model::{
-    CloudError, CloudGroup, Cluster, Kind, Listing, Name, NodeGroup, NodeTemplate, ObjectKey, OpenSpec,
+    CloudError, CloudGroup, Cluster, InstanceType, Kind, Listing, Name, NodeGroup, NodeTemplate, ObjectKey, OpenSpec,
+    keys,
 };
 
 pub(super) struct Source<'a> {
@@ -47,6 +50,21 @@ impl<'a> Source<'a> {
 
     pub fn definition(&self) -> Option<&'a NodeTemplate> {
         self.written().or_else(|| self.cloud()?.template.as_ref())
+    }
+
+    /// Returns what an open group chooses from: the cloud's catalogue, or else the InstanceType objects.
+    pub fn instance_types(&self, cluster: &Cluster) -> Arc<Vec<InstanceType>> {
+        match self.cloud().and_then(|cloud| cloud.open.as_ref()) {
+            Some(open) => open.types.clone(),
+            None => Arc::new(cluster.instance_types.values().unique_by(|own| &own.name).cloned().collect()),
+        }
+    }
+
+    /// Returns the architecture of the group that an open group copies.
+    pub fn copied_arch(&self, cluster: &Cluster) -> Option<Name> {
+        let written = || cluster.node_groups.get(self.open()?.like.as_ref()?)?.template.as_ref();
+        let of_written = || Some(written()?.labels.get(keys::ARCH).cloned().unwrap_or_else(|| "amd64".into()));
+        self.cloud().and_then(|cloud| cloud.open.as_ref()?.arch.clone()).or_else(of_written)
     }
 
     /// Returns whether the group's nodes carry its name in a label. They do in files, and a group that a user wrote

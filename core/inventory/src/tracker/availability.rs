@@ -38,8 +38,8 @@ impl Tracker {
             (*last, group.offerings) = (conditions, offerings.clone());
             let open = own.listed.and_then(|listed| listed.open.as_ref());
             group.free_addresses = open.map(|open| open.free_addresses.clone()).unwrap_or_default();
-            let is_exhausted = group.offerings.iter().all(|offering| offering.refusal.is_some());
-            let backoff = group.cheapest_offering().filter(|_| is_exhausted).and_then(|own| own.refusal.clone());
+            let backoff =
+                group.cheapest_offering().filter(|_| group.has_no_offering_left()).and_then(|own| own.refusal.clone());
             let outage = cloud.outage_of(&group.name, now.at, out);
             group.refusal = group.refusal.take().or(backoff).or(outage.refusal);
             let paused = (pause != Pause::Running).then_some(KeepReason::Paused);

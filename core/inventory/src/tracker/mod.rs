@@ -11,13 +11,12 @@ use std::time::Duration;
 use conditions::Conditions;
 use plimsoll_model::clock::{Moment, Now};
 use plimsoll_model::{
-    Change, CloudError, CloudErrorKind, CloudWrite, Cluster, FailureScope, Kind, LaunchFailure, Name, Node, NodeClaim,
+    Change, CloudError, CloudErrorKind, CloudWrite, Cluster, FailureScope, LaunchFailure, Name, Node, NodeClaim,
     NodeState, Settings,
 };
 
 use crate::backoffs::{Backoffs, FailedLaunch, LaunchError};
-use crate::claims::clean_up::has_pods_on_unknown_nodes;
-use crate::claims::{Claims, Evidence, Orphans};
+use crate::claims::{Claims, Evidence, Orphans, may_have_unmatched_node};
 use crate::groups::Catalog;
 use crate::interruptions::Interruptions;
 use crate::nodes::{Boots, Departures, Features, Membership, Risks, WorkloadFeatures, find_drift, settled_state};
@@ -149,13 +148,11 @@ impl Tracker {
         now: Now,
         out: &mut dyn Effects,
     ) -> usize {
-        let has_unknown_node = cluster.nodes.values().any(|node| {
-            node.instance.is_none()
-                && now.wall.since(node.created.unwrap_or_default()) < group.settings.max_provision_time
-        }) || cluster.malformed.keys().any(|(kind, _)| *kind == Kind::Node)
-            || has_pods_on_unknown_nodes(cluster);
+        if may_have_unmatched_node(group, cluster, now) {
+            return 0;
+        }
         let young = self.boot_time(&group.name).unwrap_or(QUICK_BOOT) / 3;
-        if has_unknown_node { 0 } else { self.claims.give_back(group, claims, young, cloud, now, out) }
+        self.claims.give_back(group, claims, young, cloud, now, out)
     }
 
     pub fn on_write_result(&mut self, result: &WriteResult, now: Moment) {

@@ -69,7 +69,9 @@ impl Tracker {
 
     /// Returns until when the group has no offering left that is not backed off, and why.
     pub fn backoff_of(&self, group: &Group, now: Now) -> Option<(Time, CloudError)> {
-        group.offerings.iter().all(|offering| offering.refusal.is_some()).then_some(())?;
+        if !group.has_no_offering_left() {
+            return None;
+        }
         let in_force = self.backoffs.in_group(&group.name).filter_map(|(own, _)| self.backoffs.in_force(own, now));
         in_force.min_by_key(|(until, _)| *until)
     }
