@@ -100,7 +100,7 @@ impl Claims {
                 self.is_waiting |= requests.waiting_since().is_some();
                 warnings.extend(requests.warning(group));
             } else {
-                requests.look_on(failure.is_some(), inputs.now.at);
+                requests.follow_listing(failure.is_some(), inputs.now.at);
             }
         }
         let has_node = self.follow_nodes(evidence);

@@ -106,7 +106,7 @@ impl Requests {
     }
 
     /// Shows the requests as the cloud does, and runs no timer, because the group is another autoscaler's.
-    pub fn look_on(&mut self, has_failed: bool, now: Moment) {
+    pub fn follow_listing(&mut self, has_failed: bool, now: Moment) {
         let state = if has_failed { NodeState::Unfilled } else { NodeState::Requested };
         self.queue.iter_mut().for_each(|request| (request.claim.state, request.asked) = (state, now));
     }

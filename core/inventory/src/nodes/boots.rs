@@ -27,7 +27,7 @@ pub(crate) struct Boots {
     /// Each node whose start has ended lately has one.
     pub results: BTreeMap<Name, BootResult>,
     /// For each group, when the launch that is being measured was asked for.
-    stopwatches: BTreeMap<Name, Moment>,
+    timed_launches: BTreeMap<Name, Moment>,
     /// For each group, how long a node took from the request to being ready.
     pub times: BTreeMap<Name, Duration>,
     has_looked: bool,
@@ -147,16 +147,16 @@ impl Boots {
         if let Some(error) = error {
             let asked = startup.timer.registered - inputs.settings.health.max_startup_time;
             backoffs.report(FailedLaunch { group: group.clone(), offering: offering.clone(), error, asked });
-        } else if let Some(asked) = self.stopwatches.remove(group).filter(|_| startup.missing.is_none()) {
+        } else if let Some(asked) = self.timed_launches.remove(group).filter(|_| startup.missing.is_none()) {
             self.times.insert(group.clone(), inputs.now.since(asked));
         }
     }
 
     /// Measures a launch in each group that had nothing on its way, and stops measuring where nothing is any more.
     pub fn time_launches(&mut self, growing: &BTreeSet<Name>, bought: &[Name], now: Moment) {
-        self.stopwatches.retain(|group, _| growing.contains(group));
+        self.timed_launches.retain(|group, _| growing.contains(group));
         let firsts = bought.iter().filter(|group| !growing.contains(*group));
-        self.stopwatches.extend(firsts.map(|group| (group.clone(), now)));
+        self.timed_launches.extend(firsts.map(|group| (group.clone(), now)));
     }
 
     pub fn is_new(&self, node: &Name) -> bool {

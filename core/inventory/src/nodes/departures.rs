@@ -23,7 +23,7 @@ pub(crate) struct Departures {
     /// For each node, since when it has been on its way out.
     leaving: BTreeMap<Name, Moment>,
     /// For each of those that has a notice of interruption, when that is expected to run out.
-    pub interruptions: BTreeMap<Name, Moment>,
+    pub notice_ends: BTreeMap<Name, Moment>,
 }
 
 impl Departures {
@@ -61,7 +61,7 @@ impl Departures {
         out: &mut dyn Effects,
     ) {
         let (now, mut earlier) = (inputs.now.at, std::mem::take(&mut self.leaving));
-        self.interruptions.clear();
+        self.notice_ends.clear();
         for own in &mut seen.nodes {
             let is_deleted_by_others = own.state == NodeState::Gone
                 && own.instance.is_some_and(|instance| instance.state == InstanceState::Deleting)
@@ -73,7 +73,7 @@ impl Departures {
             self.leaving.insert(own.node.name.clone(), since);
             if !out.has_come_or_refresh(since + LONGEST_DEPARTURE, now) {
                 let notice = notice_of(own, &inputs.settings.health).filter(|_| own.state == NodeState::Leaving);
-                self.interruptions.extend(notice.map(|notice| (own.node.name.clone(), since + notice)));
+                self.notice_ends.extend(notice.map(|notice| (own.node.name.clone(), since + notice)));
                 continue;
             }
             if is_deleted_by_others {

@@ -14,16 +14,16 @@ use crate::{Group, Inputs, Inventory};
 /// Gives each node's status its drift. The groups must have their holds, and the statuses the order of `seen`.
 pub(crate) fn find_drift(seen: &Membership, catalog: &Catalog, inputs: Inputs, inventory: &mut Inventory) {
     let groups = inventory.groups.values().zip(&seen.groups).zip(catalog.iter());
-    let standards: Vec<_> =
-        groups.map(|((group, own), described)| Standard::of(group, own.listed, described.supply.as_ref())).collect();
+    let baselines: Vec<_> =
+        groups.map(|((group, own), described)| Baseline::of(group, own.listed, described.supply.as_ref())).collect();
     for (own, status) in seen.nodes.iter().zip(inventory.nodes.values_mut()) {
-        let standard = own.group.filter(|_| own.works()).and_then(|group| standards[group.0].as_ref());
-        status.drift = standard.and_then(|standard| standard.drift_of(own.node, status.offering.as_ref(), inputs));
+        let baseline = own.group.filter(|_| own.works()).and_then(|group| baselines[group.0].as_ref());
+        status.drift = baseline.and_then(|baseline| baseline.drift_of(own.node, status.offering.as_ref(), inputs));
     }
 }
 
 /// What one group's nodes are compared with.
-struct Standard<'a> {
+struct Baseline<'a> {
     group: &'a Group,
     outdated: FxHashSet<&'a InstanceId>,
     /// The nodes that are known to have been launched from another template.
@@ -32,7 +32,7 @@ struct Standard<'a> {
     open: Option<(&'a Supply, Selector)>,
 }
 
-impl<'a> Standard<'a> {
+impl<'a> Baseline<'a> {
     /// A group that offers nothing has none: its catalogue is missing, or its requirements have a slip in them.
     fn of(group: &'a Group, listed: Option<&'a CloudGroup>, supply: Option<&'a Supply>) -> Option<Self> {
         let offered = group.offerings.iter().find(|own| own.template.is_some()).filter(|_| group.hold.is_none())?;

@@ -3,7 +3,7 @@
 use plimsoll_model::{KeepReason, Kind, NodeState, Pause, Refusal, Warning};
 use rustc_hash::FxHashSet;
 
-use super::{Conditions, Inputs, Tracker};
+use super::{Inputs, Overlay, Tracker};
 use crate::nodes::Membership;
 use crate::{Cloud, Effects, FOREIGN_GROUP_WARNING, Group, Restrictions, warnings};
 
@@ -30,12 +30,12 @@ impl Tracker {
             if own.is_managed() && !cloud.is_for_this_cluster(group) {
                 of_claims.extend(refuse_if_foreign(group));
             }
-            let conditions = Conditions::of(&described.group, &self.backoffs, &self.interruptions, now.at, out);
+            let overlay = Overlay::of(&described.group, &self.backoffs, &self.interruptions, now.at, out);
             let (last, offerings) = self.offerings.entry(group.name.clone()).or_default();
-            if *last != conditions {
-                *offerings = conditions.offerings(&group.name, &self.backoffs, now);
+            if *last != overlay {
+                *offerings = overlay.offerings(&group.name, &self.backoffs, now);
             }
-            (*last, group.offerings) = (conditions, offerings.clone());
+            (*last, group.offerings) = (overlay, offerings.clone());
             let open = own.listed.and_then(|listed| listed.open.as_ref());
             group.free_addresses = open.map(|open| open.free_addresses.clone()).unwrap_or_default();
             let backoff =

@@ -1,14 +1,14 @@
 //! Keeps the inventory current.
 
 mod availability;
-mod conditions;
 mod one_off;
+mod overlay;
 mod queries;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use conditions::Conditions;
+use overlay::Overlay;
 use plimsoll_model::clock::{Moment, Now};
 use plimsoll_model::{
     Change, CloudError, CloudErrorKind, CloudWrite, Cluster, FailureScope, LaunchFailure, Name, Node, NodeClaim,
@@ -49,7 +49,7 @@ pub struct Tracker {
     backoffs: Backoffs,
     interruptions: Interruptions,
     /// Each group's offerings as they now are, with what they were made from.
-    offerings: BTreeMap<Name, (Conditions, Offerings)>,
+    offerings: BTreeMap<Name, (Overlay, Offerings)>,
     workload_features: WorkloadFeatures,
     object_warnings: ObjectWarnings,
     /// The groups that have nodes on their way.

@@ -54,7 +54,7 @@ impl Tracker {
 
     /// Returns when each node that has a notice of interruption is expected to end.
     pub fn interruptions(&self) -> &BTreeMap<Name, Moment> {
-        &self.departures.interruptions
+        &self.departures.notice_ends
     }
 
     /// Returns whether the node is starting, or has lately started.

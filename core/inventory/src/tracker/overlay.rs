@@ -9,13 +9,13 @@ use crate::{Effects, Group, Offerings};
 
 /// What a group's offerings were last made from. There may be thousands, so they are made again only when it changes.
 #[derive(Clone, Default, PartialEq)]
-pub(super) struct Conditions {
+pub(super) struct Overlay {
     described: Offerings,
     backoffs: Vec<(Name, Moment)>,
     interruptions: Vec<(Name, InterruptionRate)>,
 }
 
-impl Conditions {
+impl Overlay {
     pub fn of(
         described: &Group,
         backoffs: &Backoffs,
