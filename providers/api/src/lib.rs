@@ -3,7 +3,6 @@
 //! A provider translates and holds no policy: what to buy, when to retry and when to give up are
 //! the engine's decisions.
 
-mod config;
 #[cfg(feature = "contract")]
 pub mod contract;
 mod errors;
@@ -13,6 +12,7 @@ mod lookup;
 mod machine;
 mod members;
 mod names;
+mod options;
 pub mod pools;
 mod prices;
 mod recent_writes;
@@ -20,7 +20,6 @@ mod router;
 mod sizes;
 mod tags;
 
-use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
@@ -29,41 +28,14 @@ pub use launcher::Launcher;
 pub use lookup::{Lookup, Pending, retry_once};
 pub use machine::Machine;
 pub use members::{Members, Summary};
-pub use names::{NamedGroup, group_name, new_node_name, parse_size};
+pub use names::{group_name, new_node_name};
+pub use options::{ApiServer, CloudOptions, NamedGroup, parse_size};
 use plimsoll_model::{CloudError, CloudWrite, InstanceId, Listing, Name};
 pub use prices::PriceCache;
 pub use recent_writes::{RecentWrites, UnderWay};
 pub use router::{Listed, Router};
 pub use sizes::{expect_target, staying, unfilled};
 pub use tags::Hints;
-
-/// The flags that choose and reach a cloud's groups, as Cluster Autoscaler spells them.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct CloudOptions {
-    /// `--nodes`, each `min:max:name`.
-    pub nodes: Vec<String>,
-    /// `--node-group-auto-discovery`
-    pub discovery: Vec<String>,
-    /// `--cloud-config`
-    pub config: Option<PathBuf>,
-    /// `--cluster-name`
-    pub cluster_name: Option<String>,
-    /// `--regional`
-    pub regional: bool,
-    /// `--aws-interruption-queue`
-    pub interruption_queue: Option<String>,
-    /// `--aws-spot-advisor-url`
-    pub spot_advisor: Option<String>,
-    pub api_server: ApiServer,
-}
-
-/// The API server that Plimsoll talks to. A cloud that runs control planes can tell from it which cluster is ours.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ApiServer {
-    pub host: String,
-    /// The certificates, in DER, that Plimsoll trusts to sign the server's.
-    pub authorities: Vec<Vec<u8>>,
-}
 
 /// One cloud. Calls for different groups may run at once; the caller makes one write per group at a time.
 ///
