@@ -9,6 +9,10 @@ pub fn rejected(message: impl Into<String>) -> CloudError {
     CloudError::new(CloudErrorKind::Rejected, message)
 }
 
+pub fn conflict(message: impl Into<String>) -> CloudError {
+    CloudError::new(CloudErrorKind::Conflict, message)
+}
+
 pub fn uncertain(message: impl Into<String>) -> CloudError {
     CloudError::new(CloudErrorKind::Uncertain, message)
 }

@@ -23,7 +23,7 @@ mod tags;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-pub use errors::{excerpt, partly, rejected, retry_after, root_cause, uncertain};
+pub use errors::{conflict, excerpt, partly, rejected, retry_after, root_cause, uncertain};
 pub use launcher::Launcher;
 pub use lookup::{Lookup, Pending, retry_once};
 pub use machine::Machine;

@@ -8,7 +8,7 @@ use futures::StreamExt;
 use plimsoll_model::{CloudError, CloudErrorKind, Instance, InstanceState, Name};
 use tokio::time::{Instant, timeout_at};
 
-use crate::lock;
+use crate::{lock, uncertain};
 
 /// Four calls a second are within the strictest limit on listing: Azure's 300 a minute for virtual machines.
 const CALL: Duration = Duration::from_millis(250);
@@ -75,7 +75,7 @@ impl Members {
                 if !may_read {
                     return None;
                 }
-                let late = || CloudError::new(CloudErrorKind::Uncertain, "its instances were not listed in time");
+                let late = || uncertain("its instances were not listed in time");
                 let result = timeout_at(deadline, read(name.clone())).await.unwrap_or_else(|_| Err(late()));
                 self.lock().store(&name, groups.get(&name)?, &result);
                 Some((name, result))

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use plimsoll_model::{CloudError, CloudErrorKind, CloudGroup, InstanceId, InstanceState, Name};
 
-use crate::sizes::{conflict, count, expect_target, staying};
-use crate::{lock, rejected};
+use crate::sizes::{count, expect_target, staying};
+use crate::{conflict, lock, rejected};
 
 /// An accepted deletion is believed for longer than other writes, since a machine that seemed to be back would be
 /// given pods.

@@ -1,6 +1,8 @@
 //! A group's target beside its instances.
 
-use plimsoll_model::{CloudError, CloudErrorKind, CloudGroup, Name};
+use plimsoll_model::{CloudError, CloudGroup, Name};
+
+use crate::conflict;
 
 /// Reports a conflict unless the target is what the caller last saw.
 pub fn expect_target(name: &Name, target: u32, expected: u32) -> Result<(), CloudError> {
@@ -22,8 +24,4 @@ pub fn unfilled(group: &CloudGroup) -> u32 {
 
 pub(crate) fn count(length: usize) -> u32 {
     length.try_into().unwrap_or(u32::MAX)
-}
-
-pub(crate) fn conflict(message: String) -> CloudError {
-    CloudError::new(CloudErrorKind::Conflict, message)
 }

@@ -8,7 +8,7 @@ use kube::discovery::ApiGroup;
 use kube::error::DiscoveryError;
 use kube::{Error, Resource};
 use plimsoll_model::{CloudError, CloudErrorKind};
-use plimsoll_provider::{excerpt, rejected, root_cause, uncertain};
+use plimsoll_provider::{conflict, excerpt, rejected, root_cause, uncertain};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
@@ -34,10 +34,6 @@ struct Page<T> {
 /// The objects of one kind, in one namespace or in all.
 pub fn collection(resource: &ApiResource, namespace: Option<&str>) -> Request {
     Request::new(DynamicObject::url_path(resource, namespace))
-}
-
-pub fn conflict(message: impl Into<String>) -> CloudError {
-    CloudError::new(CloudErrorKind::Conflict, message)
 }
 
 impl Api {

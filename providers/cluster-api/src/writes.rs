@@ -7,10 +7,10 @@
 use std::time::Duration;
 
 use plimsoll_model::{CloudError, InstanceId, Name};
-use plimsoll_provider::{expect_target, rejected};
+use plimsoll_provider::{conflict, expect_target, rejected};
 use serde_json::{Value, json};
 
-use crate::api::{conflict, unwritten};
+use crate::api::unwritten;
 use crate::group::Group;
 use crate::infrastructure::Infrastructures;
 use crate::marks::{Mark, mark, unmark};

@@ -10,7 +10,7 @@ use plimsoll_model::{
     CloudError, CloudErrorKind, CloudGroup, Instance, InstanceId, InstanceState, Kind, Listing, Name,
 };
 use plimsoll_provider::local::{Launches, LocalMachine, News, Notices, local_group};
-use plimsoll_provider::{Launcher, Provider, new_node_name, rejected};
+use plimsoll_provider::{Launcher, Provider, conflict, new_node_name, rejected};
 use tokio::sync::Semaphore;
 
 use crate::api::Collection;
@@ -91,7 +91,7 @@ impl FakeCloud {
     /// Applies the group's injected delay and failure, and checks the target if one is expected.
     pub async fn begin_write(&self, name: &Name, from: Option<u32>) -> Result<(Group, Arc<CloudState>), CloudError> {
         let mut state = self.state().await?;
-        let unknown = || Err(CloudError::new(CloudErrorKind::Rejected, format!("there is no NodeGroup {name}")));
+        let unknown = || Err(rejected(format!("there is no NodeGroup {name}")));
         let group = state.groups.get(name).cloned().unwrap_or_else(unknown)?;
         if !group.behaviour.call_delay.is_zero() {
             tokio::time::sleep(group.behaviour.call_delay).await;
@@ -105,9 +105,7 @@ impl FakeCloud {
         }
         let target = self.describe(name, &group, &self.machines(&state)).target;
         match from.filter(|from| *from != target) {
-            Some(from) => {
-                Err(CloudError::new(CloudErrorKind::Conflict, format!("{name} has {target} nodes, not {from}")))
-            }
+            Some(from) => Err(conflict(format!("{name} has {target} nodes, not {from}"))),
             None => Ok((group, state)),
         }
     }
@@ -145,7 +143,7 @@ impl FakeCloud {
         self.write_all(batch(1)).await?;
         for done in (1..count).step_by(4 * WRITES_AT_ONCE) {
             let size = (count - done).min(4 * WRITES_AT_ONCE as u32);
-            self.write_all(batch(size)).await.map_err(uncertain)?;
+            self.write_all(batch(size)).await.map_err(as_uncertain)?;
         }
         Ok(())
     }
@@ -169,7 +167,7 @@ impl Provider for FakeCloud {
         let (behaviour, count) = (&group.behaviour, to.saturating_sub(from));
         let template = group.template.as_ref().ok_or_else(|| rejected(format!("{name} is an open group")))?;
         if count == 0 {
-            return Err(CloudError::new(CloudErrorKind::Rejected, format!("{to} is no larger than {from}")));
+            return Err(rejected(format!("{to} is no larger than {from}")));
         }
         if let Some(quota) = behaviour.quota.filter(|quota| to > *quota) {
             let message = format!("{to} nodes exceed the fake.plimsoll.dev/quota of {quota}");
@@ -197,8 +195,7 @@ impl Provider for FakeCloud {
         let named = state.nodes_of(name).filter(|node| instances.contains(&InstanceId::new(&node.spec.provider_id)));
         let nodes = Collection::of(&self.client, Kind::Node);
         let deletions = named.map(|node| nodes.delete(&node.metadata.name, Some(&node.metadata.uid))).collect();
-        self.write_all(deletions).await.map_err(uncertain)?;
-
+        self.write_all(deletions).await.map_err(as_uncertain)?;
         end_write(&group)
     }
 
@@ -235,6 +232,6 @@ fn injected(kind: CloudErrorKind) -> CloudError {
 }
 
 /// Some of several writes may have taken effect.
-pub fn uncertain(error: CloudError) -> CloudError {
+pub fn as_uncertain(error: CloudError) -> CloudError {
     CloudError { kind: CloudErrorKind::Uncertain, ..error }
 }

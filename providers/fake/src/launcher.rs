@@ -9,7 +9,7 @@ use plimsoll_provider::Launcher;
 use plimsoll_provider::local::{Purchase, Supply};
 
 use crate::behaviour::{Behaviour, Stock};
-use crate::cloud::{FakeCloud, end_write, uncertain};
+use crate::cloud::{FakeCloud, as_uncertain, end_write};
 use crate::node::Blueprint;
 use crate::state::{Group, read_types};
 
@@ -34,7 +34,7 @@ impl Launcher for FakeCloud {
         for Purchase { count, node, origin } in &purchases {
             let (origin, startup_taints) = (Some(origin), &*spec.startup_taints);
             let blueprint = Blueprint { group: name, template: node, behaviour, origin, startup_taints };
-            self.make(&blueprint, *count).await.map_err(uncertain)?;
+            self.make(&blueprint, *count).await.map_err(as_uncertain)?;
         }
         end_write(&group)
     }

@@ -12,7 +12,7 @@ mod state;
 use std::sync::Arc;
 
 use plimsoll_model::{CloudError, CloudErrorKind};
-use plimsoll_provider::Provider;
+use plimsoll_provider::{Provider, rejected};
 
 use crate::cloud::FakeCloud;
 use crate::state::CloudState;
@@ -35,7 +35,7 @@ pub async fn connect(mut config: kube::Config, insist: bool) -> Result<Arc<dyn P
              Name that cloud in --cloud-provider, or pass --fake-allow-cloud-nodes",
             node.metadata.name, node.spec.provider_id
         );
-        return Err(CloudError::new(CloudErrorKind::Rejected, message));
+        return Err(rejected(message));
     }
     Ok(Arc::new(FakeCloud::new(client)))
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use plimsoll_model::{
-    CloudError, CloudErrorKind, Instance, InstanceId, InstanceState, InstanceType, Kind, Labels, Name, NodeTemplate,
-    OfferingKey,
+    CloudError, Instance, InstanceId, InstanceState, InstanceType, Kind, Labels, Name, NodeTemplate, OfferingKey,
 };
 use plimsoll_objects::{LocalGroup, local_instance_type, local_node_group};
 use plimsoll_provider::local::{LocalMachine, Notices, Origin};
+use plimsoll_provider::{rejected, uncertain};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -88,8 +88,8 @@ impl CloudState {
                        Run `plimsoll crds | kubectl apply -f -`";
         let [groups, nodes] = [Kind::NodeGroup, Kind::Node].map(|kind| Collection::of(client, kind));
         let (groups, nodes) = tokio::try_join!(groups.list::<Box<RawValue>>(), nodes.list())?;
-        let groups = groups.ok_or_else(|| CloudError::new(CloudErrorKind::Rejected, missing))?;
-        let nodes = nodes.ok_or_else(|| CloudError::new(CloudErrorKind::Uncertain, "it does not serve nodes"))?;
+        let groups = groups.ok_or_else(|| rejected(missing))?;
+        let nodes = nodes.ok_or_else(|| uncertain("it does not serve nodes"))?;
         Ok(Self { groups: groups.iter().map(|json| read_group(json.get())).collect(), nodes })
     }
 
