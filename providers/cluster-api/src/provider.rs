@@ -97,15 +97,15 @@ impl Provider for ClusterApi {
     }
 
     async fn grow(&self, group: &Name, from: u32, to: u32) -> Result<(), CloudError> {
-        self.raise(group, from, to).await
+        self.add_replicas(group, from, to).await
     }
 
     async fn delete(&self, group: &Name, instances: &[InstanceId]) -> Result<(), CloudError> {
-        self.remove(group, instances).await
+        self.delete_machines(group, instances).await
     }
 
     async fn withdraw(&self, group: &Name, from: u32, to: u32) -> Result<(), CloudError> {
-        self.give_up(group, from, to).await
+        self.withdraw_replicas(group, from, to).await
     }
 
     async fn lead(&self) {

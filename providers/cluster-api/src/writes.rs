@@ -24,7 +24,7 @@ const COPIES_MARKS: &str = "AzureMachinePoolMachine";
 const LOOKS_FOR_COPIES: u32 = 15;
 
 impl ClusterApi {
-    pub async fn raise(&self, name: &Name, from: u32, to: u32) -> Result<(), CloudError> {
+    pub async fn add_replicas(&self, name: &Name, from: u32, to: u32) -> Result<(), CloudError> {
         let group = self.writable(name).await?;
         expect_target(name, group.replicas(), from)?;
         if to < from {
@@ -37,7 +37,7 @@ impl ClusterApi {
         self.scale(&group, to).await
     }
 
-    pub async fn remove(&self, name: &Name, instances: &[InstanceId]) -> Result<(), CloudError> {
+    pub async fn delete_machines(&self, name: &Name, instances: &[InstanceId]) -> Result<(), CloudError> {
         let group = self.writable(name).await?;
         group.no_removal().map(rejected).map_or(Ok(()), Err)?;
         let is_named = |machine: &&Machine| machine.instance_id().is_some_and(|id| instances.contains(&id));
@@ -49,7 +49,7 @@ impl ClusterApi {
     }
 
     /// Gives up the replicas that have no Machine, and then the Machines that have waited longest for an instance.
-    pub async fn give_up(&self, name: &Name, from: u32, to: u32) -> Result<(), CloudError> {
+    pub async fn withdraw_replicas(&self, name: &Name, from: u32, to: u32) -> Result<(), CloudError> {
         let group = self.writable(name).await?;
         expect_target(name, group.replicas(), from)?;
         group.no_removal().map(rejected).map_or(Ok(()), Err)?;

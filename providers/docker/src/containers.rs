@@ -13,7 +13,7 @@ use plimsoll_model::{CloudError, Instance, InstanceId, InstanceState, Name, Reso
 use plimsoll_provider::local::Origin;
 use plimsoll_provider::{excerpt, rejected, root_cause, uncertain};
 
-use crate::kubelet::Invitation;
+use crate::kubelet::BootstrapToken;
 
 const CLUSTER: &str = "plimsoll.dev/cluster";
 const IMAGE: &str = "plimsoll.dev/image";
@@ -43,9 +43,9 @@ pub struct Container {
 }
 
 /// What new nodes are made from and join with.
-pub struct Kit {
+pub struct NodeSetup {
     blueprint: ContainerCreateBody,
-    pub invitation: Invitation,
+    pub bootstrap: BootstrapToken,
 }
 
 impl Containers {
@@ -110,15 +110,15 @@ impl Containers {
         }
     }
 
-    pub async fn prepare(&self, image: &str) -> Result<Kit, CloudError> {
+    pub async fn prepare(&self, image: &str) -> Result<NodeSetup, CloudError> {
         let control_plane = self.control_plane().await?;
-        let (blueprint, invitation) =
-            tokio::try_join!(self.blueprint(&control_plane, image), self.invitation(&control_plane))?;
-        Ok(Kit { blueprint, invitation })
+        let (blueprint, bootstrap) =
+            tokio::try_join!(self.blueprint(&control_plane, image), self.create_token(&control_plane))?;
+        Ok(NodeSetup { blueprint, bootstrap })
     }
 
     /// Makes a bootstrap token that lasts as long as a node may take to register.
-    async fn invitation(&self, control_plane: &str) -> Result<Invitation, CloudError> {
+    async fn create_token(&self, control_plane: &str) -> Result<BootstrapToken, CloudError> {
         let command = ["kubeadm", "token", "create", "--ttl=15m", "--print-join-command"].map(String::from);
         let exec = ExecConfig { cmd: Some(command.into()), attach_stdout: Some(true), ..Default::default() };
         let exec = self.docker.create_exec(control_plane, exec).await.map_err(describe)?;
@@ -129,7 +129,7 @@ impl Containers {
             StartExecResults::Detached => String::new(),
         };
         // What it printed may hold the token, so the message leaves that out.
-        Invitation::from_join_command(&printed)
+        BootstrapToken::from_join_command(&printed)
             .ok_or_else(|| rejected("`kubeadm token create` failed in the control plane's container"))
     }
 
@@ -153,13 +153,13 @@ impl Containers {
     /// `join` is the node's configuration for kubeadm.
     pub async fn start(
         &self,
-        kit: &Kit,
+        setup: &NodeSetup,
         group: &Name,
         origin: Option<&Origin>,
         name: &str,
         join: &serde_json::Value,
     ) -> Result<(), CloudError> {
-        let (cluster, mut blueprint) = (self.cluster.as_str(), kit.blueprint.clone());
+        let (cluster, mut blueprint) = (self.cluster.as_str(), setup.blueprint.clone());
         let labels = [(CLUSTER, cluster), (keys::NODE_GROUP, group), (KIND_CLUSTER, cluster), (KIND_ROLE, "worker")];
         let labels = labels.map(|(key, value)| (key.into(), value.into()));
         let origin = origin.map(|origin| (ORIGIN.into(), origin.text()));

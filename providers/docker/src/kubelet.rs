@@ -4,13 +4,13 @@ use plimsoll_model::{Name, NodeTemplate, Resources, format_amount, keys};
 use serde_json::{Value, json};
 
 /// What a node needs to join. It holds a credential, so it cannot be printed.
-pub struct Invitation {
+pub struct BootstrapToken {
     endpoint: String,
     token: String,
     ca_hash: String,
 }
 
-impl Invitation {
+impl BootstrapToken {
     pub fn from_join_command(command: &str) -> Option<Self> {
         let after = |word| command.split_whitespace().skip_while(|own| *own != word).nth(1).map(String::from);
         Some(Self {
@@ -48,7 +48,7 @@ impl Kubelet<'_> {
     }
 
     /// Returns kubeadm's JoinConfiguration.
-    pub fn join(&self, name: &str, provider_id: &str, invitation: &Invitation) -> Value {
+    pub fn join(&self, name: &str, provider_id: &str, bootstrap: &BootstrapToken) -> Value {
         let NodeTemplate { labels, taints, allocatable, .. } = self.template;
         let labels = labels.with(keys::NODE_GROUP, self.group.clone()).with(keys::HOSTNAME, name);
         let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
@@ -63,9 +63,9 @@ impl Kubelet<'_> {
             "apiVersion": "kubeadm.k8s.io/v1beta4",
             "kind": "JoinConfiguration",
             "discovery": {"bootstrapToken": {
-                "apiServerEndpoint": invitation.endpoint,
-                "token": invitation.token,
-                "caCertHashes": [invitation.ca_hash],
+                "apiServerEndpoint": bootstrap.endpoint,
+                "token": bootstrap.token,
+                "caCertHashes": [bootstrap.ca_hash],
             }},
             "nodeRegistration": {
                 "name": name,

@@ -58,7 +58,7 @@ impl Launcher for DockerCloud {
         let _alone = self.growing.lock().await;
         let (state, (types, _)) = tokio::try_join!(self.read(), self.types())?;
         self.obstacle(group, spec).map_or(Ok(()), |why| Err(rejected(format!("{group} cannot grow: {why}"))))?;
-        let kit = self.containers.prepare(state.image_of(state.group(group)?)?).await?;
+        let setup = self.containers.prepare(state.image_of(state.group(group)?)?).await?;
         let supply = |_: &_, _: &_, promised| {
             let most = room_beside(&state.machines).saturating_sub(promised);
             Supply::failing_after(most, CloudErrorKind::Quota, FailureScope::Group, no_quota().message)
@@ -67,7 +67,7 @@ impl Launcher for DockerCloud {
             self.launches.accept((group, spec, orders), &types, &state.machines, supply)?
         {
             node.taints.extend(spec.startup_taints.iter().cloned());
-            let started = self.start(&kit, &self.kubelet(group, &node), Some(&origin), count).await;
+            let started = self.start(&setup, &self.kubelet(group, &node), Some(&origin), count).await;
             started.map_err(|error| uncertain(error.message))?;
         }
         Ok(())

@@ -11,7 +11,7 @@ use plimsoll_provider::local::{Due, Launches, LocalMachine, News, Origin, local_
 use plimsoll_provider::{Launcher, Provider, expect_target, new_node_name, rejected, uncertain};
 
 use crate::cluster::{Cluster, provider_id};
-use crate::containers::{Containers, Kit};
+use crate::containers::{Containers, NodeSetup};
 use crate::kubelet::Kubelet;
 use crate::state::{PREFIX, State, notices_of};
 
@@ -76,15 +76,15 @@ impl DockerCloud {
 
     pub async fn start(
         &self,
-        kit: &Kit,
+        setup: &NodeSetup,
         kubelet: &Kubelet<'_>,
         origin: Option<&Origin>,
         count: u32,
     ) -> Result<(), CloudError> {
         for started in 0..count {
             let (group, name) = (kubelet.group, new_node_name(kubelet.group));
-            let join = kubelet.join(&name, &self.containers.provider_id(group, &name), &kit.invitation);
-            let result = self.containers.start(kit, group, origin, &name, &join).await;
+            let join = kubelet.join(&name, &self.containers.provider_id(group, &name), &setup.bootstrap);
+            let result = self.containers.start(setup, group, origin, &name, &join).await;
             result.map_err(|error| if started > 0 { uncertain(error.message) } else { error })?;
         }
         Ok(())

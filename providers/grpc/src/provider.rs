@@ -1,3 +1,5 @@
+//! The provider's calls, each made of one or more calls to the plug-in.
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};

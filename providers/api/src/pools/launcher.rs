@@ -38,7 +38,7 @@ impl<C: PoolCloud> Launcher for Pools<C> {
                 listing.insert(name, group);
             }
         }
-        state.unused = Some(survey);
+        state.last_survey = Some(survey);
         self.listed.notify_one();
         Ok(listing)
     }

@@ -89,24 +89,24 @@ impl<C: PoolCloud> Pools<C> {
             }
             let is_outdated = revision.is_some_and(|revision| !revision.is_current(pool));
             for (_, part) in pool.readable_groups() {
-                Self::add(&mut group, &mut open, pool, part, is_outdated);
+                Self::add_part(&mut group, &mut open, pool, part, is_outdated);
             }
         }
         for waiting in state.waiting.iter().filter(|waiting| waiting.group == *name) {
-            Self::fall_short(&mut open, &waiting.order.offering, waiting.order.count, waiting.failure.as_ref());
+            Self::add_shortfall(&mut open, &waiting.order.offering, waiting.order.count, waiting.failure.as_ref());
         }
         group.target = open.shortfalls.iter().map(|it| it.count).fold(staying(&group), u32::saturating_add);
         Ok(CloudGroup { open: Some(open), ..group })
     }
 
-    fn add(group: &mut CloudGroup, open: &mut OpenListing, pool: &NodePool, part: &CloudGroup, is_outdated: bool) {
+    fn add_part(group: &mut CloudGroup, open: &mut OpenListing, pool: &NodePool, part: &CloudGroup, is_outdated: bool) {
         let is_going = pool.state == PoolState::Deleting;
         for mut instance in part.instances.iter().cloned() {
             match &instance.state {
                 _ if is_going => instance.state = InstanceState::Deleting,
                 // Only a shortfall can say how far a failure reaches.
                 InstanceState::Failed(error) => {
-                    Self::fall_short(open, &pool.offering, 1, Some(error));
+                    Self::add_shortfall(open, &pool.offering, 1, Some(error));
                     continue;
                 }
                 _ if part.refusal.is_some() => group.protected.push(instance.id.clone()),
@@ -117,7 +117,7 @@ impl<C: PoolCloud> Pools<C> {
             group.instances.push(instance);
         }
         if !is_going {
-            Self::fall_short(open, &pool.offering, unfilled(part), part.launch_failure.as_ref());
+            Self::add_shortfall(open, &pool.offering, unfilled(part), part.launch_failure.as_ref());
         }
         group.protected.extend(part.protected.iter().cloned());
         group.upgrading |= pool.state == PoolState::Upgrading && !part.instances.is_empty();
@@ -126,7 +126,7 @@ impl<C: PoolCloud> Pools<C> {
             .extend(part.refusal.iter().map(|why| format!("its node pool {} is left alone: {why}", pool.name)));
     }
 
-    fn fall_short(open: &mut OpenListing, offering: &OfferingKey, count: u32, error: Option<&CloudError>) {
+    fn add_shortfall(open: &mut OpenListing, offering: &OfferingKey, count: u32, error: Option<&CloudError>) {
         let is_alike = |it: &&mut Shortfall| {
             it.offering == *offering && it.failure.as_ref().map(|it| it.error.kind) == error.map(|it| it.kind)
         };

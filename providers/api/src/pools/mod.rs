@@ -49,7 +49,7 @@ struct State {
     groups: OpenGroups,
     offered: BTreeMap<Name, Offered>,
     /// The last listing's reading, until the leader has acted on it or something is written.
-    unused: Option<Survey>,
+    last_survey: Option<Survey>,
     waiting: Vec<Waiting>,
     /// The latest orders that went to a pool. Reads may not show them yet.
     placed: VecDeque<OrderId>,
@@ -80,7 +80,7 @@ impl<C: PoolCloud> Pools<C> {
         loop {
             timeout(POLL, self.listed.notified()).await.ok();
             let mut state = self.state.lock().await;
-            if let Some(survey) = state.unused.take() {
+            if let Some(survey) = state.last_survey.take() {
                 self.retire(&mut state, &survey).await;
                 self.place(&mut state, &survey).await;
             } else if state.waiting.iter().any(|order| order.failure.is_none()) {
@@ -94,7 +94,7 @@ impl<C: PoolCloud> Pools<C> {
 
     /// Reads the cluster afresh, and brings what is remembered up to date with it.
     async fn survey(&self, state: &mut State) -> Result<Survey, CloudError> {
-        state.unused = None;
+        state.last_survey = None;
         let mut survey = self.cloud.survey().await?;
         state.removed.retain(|name, at| survey.pool(name).is_some() && at.elapsed() < SHOWS_WITHIN);
         for pool in survey.pools.iter_mut().filter(|pool| state.removed.contains_key(&pool.name)) {

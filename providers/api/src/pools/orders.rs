@@ -29,8 +29,7 @@ pub(super) struct Waiting {
     node: NodeTemplate,
     since: Instant,
     not_before: Instant,
-    /// The last reason to try again later.
-    delay: Option<CloudError>,
+    last_error: Option<CloudError>,
     /// The new pool that it waits for.
     awaits: Option<String>,
 }
@@ -45,7 +44,7 @@ impl Waiting {
     pub fn new(group: &Name, spec: &OpenSpec, order: &Order, mut node: NodeTemplate) -> Self {
         node.taints.extend(spec.startup_taints.iter().cloned());
         let (group, spec, order, now) = (group.clone(), spec.clone(), order.clone(), Instant::now());
-        Self { group, order, failure: None, spec, node, since: now, not_before: now, delay: None, awaits: None }
+        Self { group, order, failure: None, spec, node, since: now, not_before: now, last_error: None, awaits: None }
     }
 
     pub fn id(&self) -> OrderId {
@@ -53,7 +52,7 @@ impl Waiting {
     }
 
     /// A write in doubt may be repeated, since neither a pool nor an order's mark is made twice.
-    fn meet(&mut self, error: &CloudError) {
+    fn note_error(&mut self, error: &CloudError) {
         match error.kind {
             CloudErrorKind::Throttled(wait) => {
                 self.not_before = Instant::now() + wait.unwrap_or(POLL).min(LONGEST_WAIT)
@@ -61,7 +60,7 @@ impl Waiting {
             CloudErrorKind::Conflict | CloudErrorKind::Uncertain => {}
             _ => self.failure = Some(error.clone()),
         }
-        self.delay = Some(error.clone());
+        self.last_error = Some(error.clone());
     }
 }
 
@@ -93,7 +92,7 @@ impl<C: PoolCloud> Pools<C> {
                 let why = format!("the node pool {name} was accepted and never made; see the cluster's operations");
                 waiting.failure = Some(rejected(why));
             } else if waiting.since.elapsed() >= LONGEST_WAIT {
-                let why = waiting.delay.as_ref().map_or("it was being created or changed", |error| &error.message);
+                let why = waiting.last_error.as_ref().map_or("it was being created or changed", |error| &error.message);
                 waiting.failure = Some(rejected(format!("its node pool could not grow for 15 minutes: {why}")));
             }
         }
@@ -109,7 +108,7 @@ impl<C: PoolCloud> Pools<C> {
                 continue;
             }
             match self.next_step(survey, waiting) {
-                Err(error) => waiting.meet(&error),
+                Err(error) => waiting.note_error(&error),
                 Ok(Step::Wait) => {}
                 Ok(Step::Grow(group)) => growths.entry(group).or_default().push(at),
                 Ok(Step::Create(like, new)) => {
@@ -144,13 +143,13 @@ impl<C: PoolCloud> Pools<C> {
                 state.created.insert(new.name, Creation { at: Instant::now(), is_certain: result.is_ok() });
             }
             if let Err(error) = result {
-                places.into_iter().for_each(|at| state.waiting[at].meet(&error));
+                places.into_iter().for_each(|at| state.waiting[at].note_error(&error));
             }
         }
         for (places, result) in growths.into_values().zip(grown) {
             match result {
                 Ok(()) => state.placed.extend(places.into_iter().map(|at| state.waiting[at].id())),
-                Err(error) => places.into_iter().for_each(|at| state.waiting[at].meet(&error)),
+                Err(error) => places.into_iter().for_each(|at| state.waiting[at].note_error(&error)),
             }
         }
         state.waiting.retain(|waiting| !state.placed.contains(&waiting.id()));
@@ -161,8 +160,8 @@ impl<C: PoolCloud> Pools<C> {
         let (revision, offering) =
             (Revision::of(&self.cloud, survey, &waiting.group, &waiting.spec)?, &waiting.order.offering);
         let name = revision.name_for(offering);
-        let owned = survey.owned().filter(|(group, _)| *group == waiting.group).map(|(_, pool)| pool);
-        let fitting = owned.filter(|pool| pool.offering == *offering && revision.is_current(pool));
+        let fitting =
+            survey.pools_of(&waiting.group).filter(|pool| pool.offering == *offering && revision.is_current(pool));
         let Some(pool) = fitting.min_by_key(|pool| (pool.state == PoolState::Deleting, pool.name != name)) else {
             return match survey.pool(&name) {
                 None => Ok(Step::Create(revision.like, revision.new_pool::<C>(offering, &waiting.node).into())),
