@@ -17,7 +17,7 @@ pub struct Behaviour {
     /// Amounts that real nodes have in place of the template's.
     pub allocatable: Resources,
     pub startup_taint: Option<Taint>,
-    /// This counts from when the node is ready, as is `gpu_delay`.
+    /// This counts from when the node is ready, as does `gpu_delay`.
     pub startup_taint_time: Duration,
     pub gpu_delay: Duration,
     pub stock: Stock,

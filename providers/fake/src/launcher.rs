@@ -9,8 +9,8 @@ use plimsoll_provider::Launcher;
 use plimsoll_provider::local::{Purchase, Supply};
 
 use crate::behaviour::{Behaviour, Stock};
-use crate::cloud::{FakeCloud, as_uncertain, end_write};
 use crate::node::Blueprint;
+use crate::provider::{FakeCloud, as_uncertain, end_write};
 use crate::state::{Group, read_types};
 
 #[async_trait]

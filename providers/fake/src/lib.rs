@@ -3,10 +3,10 @@
 
 mod api;
 mod behaviour;
-mod cloud;
 mod kubelet;
 mod launcher;
 mod node;
+mod provider;
 mod state;
 
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use std::sync::Arc;
 use plimsoll_model::{CloudError, CloudErrorKind};
 use plimsoll_provider::{Provider, rejected};
 
-use crate::cloud::FakeCloud;
+use crate::provider::FakeCloud;
 use crate::state::CloudState;
 
 /// Refuses a cluster that has nodes of a real cloud, unless the caller insists.
@@ -29,7 +29,7 @@ pub async fn connect(mut config: kube::Config, insist: bool) -> Result<Arc<dyn P
         }
         _ => error,
     })?;
-    if let Some(node) = state.nodes.iter().find(|node| node.is_a_real_clouds()).filter(|_| !insist) {
+    if let Some(node) = state.nodes.iter().find(|node| node.is_of_a_real_cloud()).filter(|_| !insist) {
         let message = format!(
             "node {} is a real cloud's ({}), and pods bound to fake nodes would never run. \
              Name that cloud in --cloud-provider, or pass --fake-allow-cloud-nodes",

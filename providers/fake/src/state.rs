@@ -34,14 +34,14 @@ pub struct Group {
 
 #[derive(Clone, Deserialize)]
 pub struct ListedNode {
-    pub metadata: Identity,
+    pub metadata: Metadata,
     #[serde(default)]
-    pub spec: Machine,
+    pub spec: Spec,
 }
 
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Identity {
+pub struct Metadata {
     pub name: String,
     pub uid: String,
     creation_timestamp: jiff::Timestamp,
@@ -53,20 +53,20 @@ pub struct Identity {
 }
 
 #[derive(Clone, Default, Deserialize)]
-pub struct Machine {
+pub struct Spec {
     #[serde(default, rename = "providerID")]
     pub provider_id: String,
 }
 
 impl ListedNode {
-    pub fn is_a_real_clouds(&self) -> bool {
+    pub fn is_of_a_real_cloud(&self) -> bool {
         REAL_CLOUDS.iter().any(|scheme| self.spec.provider_id.starts_with(scheme))
             || self.metadata.annotations.contains_key(CLUSTER_API_MACHINE)
     }
 
     /// Returns `None` unless it is a fake node.
     pub fn machine(&self) -> Option<LocalMachine> {
-        let Identity { creation_timestamp, deletion_timestamp, labels, annotations, .. } = &self.metadata;
+        let Metadata { creation_timestamp, deletion_timestamp, labels, annotations, .. } = &self.metadata;
         let origin = annotations.get(ORIGIN).and_then(|text| Origin::read(text));
         Some(LocalMachine {
             group: group_of(&self.spec.provider_id)?.into(),

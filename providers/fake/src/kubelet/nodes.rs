@@ -10,7 +10,8 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
-use super::{Object, Store, TICK, Writer, now};
+use super::object::{Condition, Object, is_ready};
+use super::{Store, TICK, Writer, now};
 use crate::api::{Collection, resource};
 use crate::behaviour::PREFIX;
 use crate::node::{BOOT, Boot, group_of, ready_condition};
@@ -36,16 +37,6 @@ pub struct Spec {
 pub struct Status {
     allocatable: BTreeMap<String, String>,
     conditions: Vec<Condition>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-pub struct Condition {
-    pub r#type: String,
-    pub status: String,
-}
-
-pub fn is_ready(conditions: &[Condition]) -> bool {
-    conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True")
 }
 
 /// A node whose kubelet runs.

@@ -18,6 +18,16 @@ pub struct Object<S, U> {
     pub status: Option<U>,
 }
 
+#[derive(Clone, Debug, Deserialize)]
+pub struct Condition {
+    r#type: String,
+    status: String,
+}
+
+pub fn is_ready(conditions: &[Condition]) -> bool {
+    conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True")
+}
+
 fn needed_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]

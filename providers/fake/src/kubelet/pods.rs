@@ -6,8 +6,9 @@ use plimsoll_model::{CloudError, Kind, Time, parse_duration};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::nodes::{Condition, FakeNode, is_ready};
-use super::{Object, Store, TICK, Writer, now};
+use super::nodes::FakeNode;
+use super::object::{Condition, Object, is_ready};
+use super::{Store, TICK, Writer, now};
 use crate::api::{Collection, resource_of};
 use crate::node::stamp;
 

@@ -11,7 +11,7 @@ use plimsoll_model::{CloudError, Kind, ObjectKey, Quantity, Time, format_amount,
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::nodes::{Condition, is_ready};
+use super::object::{Condition, is_ready};
 use super::{Writer, now};
 use crate::api::{Collection, resource};
 use crate::node::stamp;
