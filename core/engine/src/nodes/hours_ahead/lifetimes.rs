@@ -5,11 +5,12 @@
 
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use plimsoll_model::clock::{Moment, Now};
 use plimsoll_model::{Change, Cluster, Kind, Name, Object, Pod, Price, Time};
 use plimsoll_planner::{Lifetimes, Stay, TopOwner, top_owner};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// The running pods are counted this often.
 const INTERVAL: Duration = Duration::from_mins(5);
@@ -23,6 +24,7 @@ const PRIOR_ENDS: f64 = 2.0;
 const SHORT: f64 = 1.0;
 /// An owner's new pods count as short jobs if at least this share of them is.
 const SHORT_SHARE: f64 = 0.8;
+/// No pod is expected to stay for more than this many hours.
 const LONGEST_STAY: f64 = 7.0 * 24.0;
 const MOST_OWNERS: usize = 5000;
 
@@ -45,7 +47,7 @@ struct Owner {
 
 #[derive(Default)]
 pub struct PodLives {
-    owners: FxHashMap<TopOwner, Owner>,
+    owners: IndexMap<TopOwner, Owner, FxBuildHasher>,
     all: Spans,
     next: Moment,
 }
@@ -80,47 +82,62 @@ impl PodLives {
         if let Some(too_old) = self.owners.values().map(|own| own.seen).sorted().nth_back(MOST_OWNERS) {
             self.owners.retain(|_, own| own.seen > too_old);
         }
+        let mut running = Vec::new();
         for pod in cluster.pods.values().filter(|pod| is_running(pod)) {
-            self.count(pod, cluster, now.wall, |span| span.pod_hours += hours);
+            running.push((pod, self.count(pod, cluster, now.wall, |span| span.pod_hours += hours)));
         }
-        self.all.iter().any(|span| span.ends > 0.0).then(|| self.estimates(has_turnover, cluster, now.wall))
+        self.all.iter().any(|span| span.ends > 0.0).then(|| self.estimates(&running, has_turnover, cluster, now.wall))
     }
 
-    fn count(&mut self, pod: &Pod, cluster: &Cluster, now: Time, add: impl Fn(&mut Span)) {
+    /// Returns the position of the pod's owner in `owners`, if it has one.
+    fn count(&mut self, pod: &Pod, cluster: &Cluster, now: Time, add: impl Fn(&mut Span)) -> Option<usize> {
         let at = AGES.partition_point(|end| *end <= age_of(pod, now));
         add(&mut self.all[at]);
-        if let Some(owner) = top_owner(pod, cluster).map(|key| self.owners.entry(key).or_default()) {
-            add(&mut owner.spans[at]);
-            (owner.runs_jobs, owner.seen) = (is_a_job(pod), now);
-        }
+        let entry = self.owners.entry(top_owner(pod, cluster)?);
+        let position = entry.index();
+        let owner = entry.or_default();
+        add(&mut owner.spans[at]);
+        (owner.runs_jobs, owner.seen) = (is_a_job(pod), now);
+        Some(position)
     }
 
-    fn estimates(&self, has_turnover: bool, cluster: &Cluster, now: Time) -> Lifetimes {
-        let short_job = |(key, owner): (&TopOwner, &Owner)| {
-            let (chance, hours) = survival(&self.rates(Some(owner)), 0.0, SHORT);
+    /// Each of the `running` pods comes with its owner's position.
+    fn estimates(
+        &self,
+        running: &[(&Pod, Option<usize>)],
+        has_turnover: bool,
+        cluster: &Cluster,
+        now: Time,
+    ) -> Lifetimes {
+        let of_owners: Vec<Rates> = self.owners.values().map(|owner| self.rates(&owner.spans)).collect();
+        let without_owner = self.rates(&Spans::default());
+        let short_job = |((key, owner), rates): ((&TopOwner, &Owner), &Rates)| {
+            let (chance, hours) = survival(rates, 0.0, SHORT);
             let has_evidence = owner.spans.iter().map(|span| span.ends).sum::<f64>() > PRIOR_ENDS;
             (owner.runs_jobs && has_evidence && 1.0 - chance >= SHORT_SHARE).then(|| (key.clone(), hours))
         };
-        let stay = |node: &Name| {
-            let (mut all, mut lasting, mut hours) = (0.0, 0.0, 0.0f64);
-            for pod in cluster.pods.on_node(node).filter(|pod| is_running(pod)) {
-                let rates = self.rates(top_owner(pod, cluster).and_then(|key| self.owners.get(&key)));
-                let (worth, age) = (Price::estimate(&pod.spec.requests).amount(), age_of(pod, now));
-                all += worth;
-                lasting += if is_a_job(pod) { worth * survival(&rates, age, SHORT).0 } else { worth };
-                let may_end = has_turnover || is_a_job(pod);
-                hours = hours.max(if may_end { survival(&rates, age, LONGEST_STAY).1 } else { LONGEST_STAY });
-            }
-            (all > 0.0).then(|| (node.clone(), Stay { lasting: lasting / all, hours }))
+        let mut by_node = FxHashMap::<&Name, (f64, f64, f64)>::default();
+        for &(pod, owner) in running {
+            let Some(node) = pod.node() else { continue };
+            let (all, lasting, hours) = by_node.entry(node).or_default();
+            let rates = owner.map_or(&without_owner, |position| &of_owners[position]);
+            let (worth, age) = (Price::estimate(&pod.spec.requests).amount(), age_of(pod, now));
+            *all += worth;
+            *lasting += if is_a_job(pod) { worth * survival(rates, age, SHORT).0 } else { worth };
+            let may_end = has_turnover || is_a_job(pod);
+            *hours = f64::max(*hours, if may_end { survival(rates, age, LONGEST_STAY).1 } else { LONGEST_STAY });
+        }
+        let stay = |(node, (all, lasting, hours)): (&Name, (f64, f64, f64))| {
+            (all > 0.0 && cluster.nodes.contains_key(node))
+                .then(|| (node.clone(), Stay { lasting: lasting / all, hours }))
         };
         Lifetimes {
-            short_jobs: self.owners.iter().filter_map(short_job).collect(),
-            nodes: cluster.nodes.keys().filter_map(stay).collect(),
+            short_jobs: self.owners.iter().zip(&of_owners).filter_map(short_job).collect(),
+            nodes: by_node.into_iter().filter_map(stay).collect(),
         }
     }
 
-    fn rates(&self, owner: Option<&Owner>) -> Rates {
-        let own = owner.map(|own| own.spans).unwrap_or_default();
+    fn rates(&self, own: &Spans) -> Rates {
         std::array::from_fn(|at| match self.all[at] {
             Span { ends, pod_hours } if ends > 0.0 && pod_hours > 0.0 => {
                 // A few jobs among many services must not take for ever to stand out from them.
