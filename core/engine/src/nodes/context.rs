@@ -2,7 +2,7 @@
 
 use plimsoll_inventory::{Inventory, NodeStatus, Tracker};
 use plimsoll_model::clock::Now;
-use plimsoll_model::{Cluster, Name, Node, NodeState, Settings};
+use plimsoll_model::{Cluster, Name, Node, NodeState, Settings, Stage};
 
 #[derive(Clone, Copy)]
 pub struct StepContext<'a> {
@@ -23,6 +23,15 @@ impl<'a> StepContext<'a> {
 
     pub fn state_of(&self, node: &Name) -> Option<NodeState> {
         self.inventory.state_of(node)
+    }
+
+    pub fn stage_of(&self, node: &Name) -> Option<Stage> {
+        self.inventory.nodes.get(node).map(|status| status.stage)
+    }
+
+    /// Returns whether the node has a pod that is not node-local, even a finished one.
+    pub fn is_used(&self, node: &Name) -> bool {
+        self.cluster.pods.on_node(node).any(|pod| !pod.is_node_local())
     }
 
     /// Returns each node that the last round saw, with its status, in the order of their names.

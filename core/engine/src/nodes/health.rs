@@ -32,7 +32,8 @@ pub fn are_too_many_unready(unready: u32, total: u32, health: &HealthSettings) -
 }
 
 /// Many nodes failing at once points at the network or the control plane, and their pods may be running well.
-pub fn mass_failure(StepContext { cluster, inventory, settings, now, .. }: StepContext) -> Option<Doubt> {
+pub fn mass_failure(context: StepContext) -> Option<Doubt> {
+    let StepContext { cluster, inventory, settings, now, .. } = context;
     let is_long_ago = |at: &Time| now.wall.since(*at) > LONGEST_OUTAGE;
     let (mut unready, mut others, mut failures) = (0, Vec::new(), Vec::new());
     for (name, status) in inventory.nodes.iter().filter(|(_, status)| status.state != NodeState::Gone) {
@@ -41,8 +42,7 @@ pub fn mass_failure(StepContext { cluster, inventory, settings, now, .. }: StepC
         } else if let Some(node) = cluster.nodes.get(name) {
             let is_abandoned = status.group.is_none() && node.condition_since.as_ref().is_some_and(is_long_ago);
             // New nodes that fail to start must not stop their own removal. Their kubelets report, and they run nothing.
-            let has_never_worked =
-                node.condition != Condition::Lost && cluster.pods.on_node(name).all(|pod| pod.is_node_local());
+            let has_never_worked = node.condition != Condition::Lost && !context.is_used(name);
             if !is_abandoned && !has_never_worked {
                 unready += 1;
                 failures.extend(node.condition_since.filter(|at| !is_long_ago(at)));

@@ -70,8 +70,7 @@ impl NodeScaling {
         down.interruptions.refresh(context, cloud, out);
         let mut held = down.held_nodes(context, cloud, out);
         for node in up.being_filled(context, out) {
-            let is_in_use = context.inventory.nodes.get(node).is_some_and(|status| status.stage == Stage::InUse);
-            if is_in_use && !context.inventory.held.contains_key(node) {
+            if context.stage_of(node) == Some(Stage::InUse) && !context.inventory.held.contains_key(node) {
                 held.entry(node.clone()).or_insert(KeepReason::Booting);
             }
         }

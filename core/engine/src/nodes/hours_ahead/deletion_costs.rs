@@ -49,7 +49,7 @@ impl DeletionCosts {
             for (at, (pod, node)) in pods.into_iter().enumerate() {
                 let (before, rank) = (pod.policy.deletion_cost, if spared.contains(&at) { 0 } else { rank_of(node) });
                 // A write would make the eviction of a pod that has just been checked fail.
-                let stage = context.inventory.nodes.get(node).map(|status| status.stage);
+                let stage = context.stage_of(node);
                 let is_ours = before != DeletionCost::Theirs && !pod.policy.busy && !pod.is_pinned();
                 if is_ours && rank != before.rank() && !stage.is_some_and(Stage::has_hard_taint) {
                     changes.push((rank.abs_diff(before.rank()), pod, before.with_rank(rank)));

@@ -69,7 +69,7 @@ impl HoursAhead {
             out.plan_timer.note_change();
         }
         if inventory.pause != Pause::All && context.is_current {
-            let rank_of = |node: &Name| match inventory.nodes.get(node).map(|status| status.stage) {
+            let rank_of = |node: &Name| match context.stage_of(node) {
                 Some(Stage::Unneeded(_) | Stage::Replacing(_)) if self.is_ranking => HIGHEST_RANK + 1,
                 _ => self.ranks.get(node).copied().unwrap_or(0),
             };

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use plimsoll_inventory::MOST_ENTRIES;
+use plimsoll_model::clock::doubled;
 use plimsoll_model::{GangId, Time};
 use plimsoll_planner::{Plan, Room};
 use serde::{Deserialize, Serialize};
@@ -52,8 +53,8 @@ impl EnqueueWaits {
         for wait in &mut self.0 {
             wait.ready_since = ready.contains(&&wait.gang).then(|| wait.ready_since.unwrap_or(now));
             if wait.ready_since.take_if(|since| now.since(*since) >= PATIENCE).is_some() {
-                let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(wait.strikes)).min(LONGEST_PAUSE);
-                (wait.strikes, wait.paused_until) = (wait.strikes.saturating_add(1), now + pause);
+                wait.strikes = wait.strikes.saturating_add(1);
+                wait.paused_until = now + doubled(FIRST_PAUSE, wait.strikes, LONGEST_PAUSE);
                 out.plan_timer.plan_by(context.now.at);
             }
             let next = wait.ready_since.map_or(wait.paused_until, |since| since + PATIENCE);

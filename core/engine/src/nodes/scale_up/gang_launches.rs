@@ -58,11 +58,10 @@ impl GangLaunches {
             !is_short && !matches!(room, None | Some(Room::Ready))
         });
         if !self.left_over.is_empty() {
-            let is_used = |node: &Name| context.cluster.pods.on_node(node).any(|pod| !pod.is_node_local());
             let unused = context.inventory.claims().filter(|claim| {
                 self.left_over.contains(&claim.id)
                     && claim.state != NodeState::Gone
-                    && !claim.node.as_ref().is_some_and(is_used)
+                    && !claim.node.as_ref().is_some_and(|node| context.is_used(node))
             });
             self.left_over = unused.map(|claim| claim.id).take(MOST_ENTRIES).collect();
         }

@@ -65,11 +65,10 @@ impl PurchaseBackoffs {
             let (newest, _) = by_demand.entry(demand_key(pod)).or_insert((pod.created, stranded));
             *newest = pod.created.max(*newest);
         }
-        let is_used = |node| cluster.pods.on_node(node).any(|pod| !pod.is_node_local());
 
         let mut pairs = Vec::new();
         for (_, Stranded { pod, nodes }) in by_demand.values() {
-            let working = nodes.iter().filter(|(node, result)| !result.has_failed && is_used(node));
+            let working = nodes.iter().filter(|(node, result)| !result.has_failed && context.is_used(node));
             pairs.extend(working.map(|(node, _)| (pod, *node)));
         }
         let input = PlanInput::one_off(cluster, inventory, settings, now.wall);

@@ -156,7 +156,7 @@ impl Evictions {
         match around.surges.first_uncovered(&pods, around.draining, context, around.out) {
             Ok(None) => {}
             Ok(Some(_)) if now.since(*self.surging_since.get_or_insert(now.at)) < patience => {
-                (self.idle_since, self.trying_since) = (None, None);
+                self.note_progress();
                 return Next::Wait(None);
             }
             Ok(Some(pod)) => return Next::GiveUp(PutBackReason::NoOtherReplica(pod.key.clone())),
