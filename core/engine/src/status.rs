@@ -54,7 +54,6 @@ pub struct GroupStatus {
     pub nodes: NodeCounts,
     pub price: Price,
     pub price_is_estimate: bool,
-    pub gpus_per_node: i64,
     /// Why the group cannot be used or is unhealthy.
     pub problem: Option<String>,
     pub backoff: Option<(Time, CloudError)>,

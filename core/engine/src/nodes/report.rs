@@ -141,7 +141,6 @@ fn describe(group: &Group, context: StepContext, nodes: &NodeScaling) -> GroupSt
         },
         price: group.price(),
         price_is_estimate: group.price_is_estimate(),
-        gpus_per_node: group.template().map_or(0, |template| template.gpus()),
         problem: match &group.refusal {
             Some(Refusal::Unusable(why)) => Some(why.clone()),
             _ => None,

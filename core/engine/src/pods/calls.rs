@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_model::autoscaling::Id;
-use plimsoll_pod_scaler::{CostChange, Update, Verdict};
+use plimsoll_pod_scaler::{CostChange, Update};
 
 use crate::outbox::{Caller, Outbox};
 use crate::{ApiError, Call, PodNotice, Ticket};
@@ -13,23 +13,14 @@ pub enum Awaited {
     /// The outcome itself says what was read.
     Reading,
     History(Id),
-    Scale(VerdictIndex),
+    /// It holds a position among the verdicts of the current sync.
+    Scale(usize),
     Cost(CostChange),
     Pod(Id, Update),
     Update(Id, Update),
     Status(Id),
     Checkpoint,
     Forecasts,
-}
-
-/// A position among the verdicts of the current sync.
-#[derive(Clone, Copy)]
-pub struct VerdictIndex(pub usize);
-
-impl VerdictIndex {
-    pub fn of(self, verdicts: &mut [Verdict]) -> Option<&mut Verdict> {
-        verdicts.get_mut(self.0)
-    }
 }
 
 #[derive(Default)]

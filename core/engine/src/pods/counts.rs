@@ -7,7 +7,7 @@ use plimsoll_model::autoscaling::Id;
 use plimsoll_model::clock::Now;
 use plimsoll_pod_scaler::{CostChange, Decisions, Scaler, Verdict};
 
-use super::calls::{Awaited, Calls, VerdictIndex};
+use super::calls::{Awaited, Calls};
 use super::context::PodContext;
 use super::statuses;
 use super::store::Store;
@@ -28,7 +28,7 @@ impl Counts {
         self.skipped_before = std::mem::take(&mut self.skipped);
         for (index, verdict) in decisions.verdicts.iter().enumerate() {
             if verdict.drives && verdict.desired > verdict.current {
-                scale(VerdictIndex(index), verdict, calls, out);
+                scale(index, verdict, calls, out);
             }
         }
         for change @ CostChange { pod, uid, cost, .. } in &decisions.costs {
@@ -76,7 +76,7 @@ impl Counts {
             match obstacles.remove(&verdict.id).or(paused) {
                 _ if scaler.autoscaler(&verdict.id).is_none() => {}
                 Some(obstacle) => scaler.rescale_failed(verdict, obstacle),
-                None => scale(VerdictIndex(index), verdict, calls, out),
+                None => scale(index, verdict, calls, out),
             }
         }
     }
@@ -117,7 +117,7 @@ fn is_lowering(verdict: &Verdict) -> bool {
     verdict.drives && verdict.desired < verdict.current
 }
 
-fn scale(index: VerdictIndex, verdict: &Verdict, calls: &mut Calls, out: &mut Outbox) {
+fn scale(index: usize, verdict: &Verdict, calls: &mut Calls, out: &mut Outbox) {
     let call = PodCall::Scale { target: verdict.target.clone(), from: verdict.current, to: verdict.desired };
     calls.make(Awaited::Scale(index), call, out);
 }

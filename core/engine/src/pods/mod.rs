@@ -117,7 +117,7 @@ impl PodScaling {
                 }
             }
             (Awaited::Scale(position), outcome) => {
-                if let Some(verdict) = position.of(&mut decisions.verdicts) {
+                if let Some(verdict) = decisions.verdicts.get_mut(position) {
                     self.counts.on_scaled(verdict, outcome, &mut store.scaler, at.now, out);
                 }
             }
