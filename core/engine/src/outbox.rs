@@ -1,4 +1,4 @@
-//! What a step leaves behind: actions for the shell, and times to come back at.
+//! What a step leaves behind: actions for the shell, times to come back at, and the account of evictions.
 
 use std::collections::BTreeMap;
 
@@ -46,7 +46,7 @@ impl Outbox {
         ticket
     }
 
-    pub fn caller_of(&mut self, ticket: Ticket) -> Option<Caller> {
+    pub fn take_caller(&mut self, ticket: Ticket) -> Option<Caller> {
         self.callers.remove(&ticket)
     }
 

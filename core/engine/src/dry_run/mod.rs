@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use comparison::Comparison;
 pub use comparison::DryRunStatus;
+use plimsoll_inventory::Effects;
 use plimsoll_model::clock::{Moment, Now};
 use plimsoll_model::{Cluster, Listing, Pod, Settings};
 use preview::Preview;
@@ -65,6 +66,6 @@ impl DryRun {
             None => {}
         }
         (self.has_asked, self.next_look) = (false, now.at + settings.general.scan_interval.max(SHORTEST_INTERVAL));
-        out.has_come(self.next_look, now.at);
+        out.wake_at(self.next_look);
     }
 }

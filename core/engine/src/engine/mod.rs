@@ -7,7 +7,7 @@ mod round;
 
 use std::time::Duration;
 
-use plimsoll_inventory::Inventory;
+use plimsoll_inventory::{Effects, Inventory};
 use plimsoll_model::clock::{Moment, Now};
 use plimsoll_model::{Cluster, Kind, ObjectKey, Pod, Settings, Time, Warning};
 
@@ -20,7 +20,7 @@ use crate::pods::PodScaling;
 use crate::{Action, Clock, Event, Notice, Status, Watches};
 
 /// Drains stand still while the watches are stale, and are given up if that lasts this long.
-const LONGEST_BLINDNESS: Duration = Duration::from_mins(1);
+const LONGEST_STALENESS: Duration = Duration::from_mins(1);
 const SHORTEST_SLEEP: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
@@ -33,8 +33,10 @@ pub struct Engine {
     watches: Watches,
     /// When the watches last became current, or stopped being so.
     watches_since: Moment,
-    /// When the cluster was last in view, and since when it has been without a long gap.
-    observed: (Moment, Time),
+    /// When the cluster was last in view.
+    last_observed: Moment,
+    /// Since when it has been in view without a long gap.
+    observed_since: Time,
     has_planned: bool,
     nodes: NodeScaling,
     pods: PodScaling,
@@ -88,10 +90,10 @@ impl Engine {
         if self.is_leading {
             self.act();
         } else {
-            self.compare();
+            self.advance_dry_run();
         }
         let (actions, wake) = self.out.finish_step();
-        let tick = self.now.at + self.settings.general.scan_interval.clamp(SHORTEST_SLEEP, LONGEST_BLINDNESS);
+        let tick = self.now.at + self.settings.general.scan_interval.clamp(SHORTEST_SLEEP, LONGEST_STALENESS);
         self.wake = wake.map_or(tick, |wake| wake.min(tick));
         actions
     }
@@ -147,12 +149,13 @@ impl Engine {
 
     fn restore(&mut self, record: Record) {
         self.nodes.restore(&record, &self.settings, self.now);
-        self.observed = record.observation(self.now).unwrap_or((self.now.at, self.now.wall));
+        (self.last_observed, self.observed_since) =
+            record.observation(self.now).unwrap_or((self.now.at, self.now.wall));
     }
 
     fn restart_timers(&mut self) {
         self.nodes.down.restart_timers();
-        self.observed = (self.now.at, self.now.wall);
+        (self.last_observed, self.observed_since) = (self.now.at, self.now.wall);
         self.out.plan_timer.plan_by(self.now.at);
         self.memory.mark_dirty();
     }
@@ -160,12 +163,12 @@ impl Engine {
     fn act(&mut self) {
         let (now, scan_interval) = (self.now.at, self.settings.general.scan_interval);
         let (is_watching, since) = (self.watches != Watches::Stale, self.watches_since);
-        let can_see = is_watching && self.nodes.cloud.listing().is_some();
-        if can_see {
-            if now.since(self.observed.0) > LONGEST_GAP {
+        let can_plan = is_watching && self.nodes.cloud.listing().is_some();
+        if can_plan {
+            if now.since(self.last_observed) > LONGEST_GAP {
                 self.restart_timers();
             }
-            self.observed.0 = now;
+            self.last_observed = now;
             self.nodes.down.settle(context!(self), &self.nodes.cloud, &mut self.out);
             if now >= self.out.plan_timer.due(scan_interval) {
                 self.round();
@@ -177,21 +180,22 @@ impl Engine {
             self.appraise();
             self.reporter.note_evaluated(self.now.wall);
         } else if !is_watching && self.has_planned {
-            self.reporter.report_blindness(&Doubt::StaleWatches, &mut self.out);
-            if self.out.has_come(since + LONGEST_BLINDNESS, now) {
+            self.reporter.report_no_round(&Doubt::StaleWatches, &mut self.out);
+            if self.out.has_come(since + LONGEST_STALENESS, now) {
                 self.nodes.down.abort(&Doubt::StaleWatches);
             }
         } else if let Some(error) = self.nodes.cloud.failure() {
-            self.reporter.report_blindness(&Doubt::CloudUnlisted(error.clone()), &mut self.out);
+            self.reporter.report_no_round(&Doubt::CloudUnlisted(error.clone()), &mut self.out);
         }
         self.nodes.down.settle(context!(self), &self.nodes.cloud, &mut self.out);
         self.nodes.down.markers.flush(self.settings.drain.max_soft_taints, now, &mut self.out);
         self.nodes.cloud.poll(self.nodes.awaits_cloud().then_some(scan_interval), &self.cluster, now, &mut self.out);
 
-        if can_see {
+        if can_plan {
             self.remember();
             // A round that asks for another at once gets it in the next step.
-            self.out.has_come(self.out.plan_timer.due(scan_interval).max(now + Duration::from_millis(1)), now);
+            let due = self.out.plan_timer.due(scan_interval);
+            self.out.wake_at(due.max(now + Duration::from_millis(1)));
         }
     }
 
@@ -200,7 +204,7 @@ impl Engine {
             self.memory.write_at_once();
         }
         if self.memory.is_due(self.nodes.has_timers(), self.now.at, &mut self.out) {
-            let record = self.nodes.save(self.observed.1, self.now);
+            let record = self.nodes.save(self.observed_since, self.now);
             self.memory.save(record, self.nodes.tracker.inventory(), self.now, &mut self.out);
             self.nodes.cloud.on_storing();
         }

@@ -8,7 +8,7 @@ use crate::{Notice, Outcome, Ticket};
 
 impl Engine {
     pub(super) fn on_outcome(&mut self, ticket: Ticket, outcome: Outcome) {
-        let Some(caller) = self.out.caller_of(ticket) else { return };
+        let Some(caller) = self.out.take_caller(ticket) else { return };
         let (now, out) = (self.now.at, &mut self.out);
         match (caller, outcome) {
             (Caller::Listing(id), Outcome::Listing(listing)) => {

@@ -46,7 +46,7 @@ impl Engine {
         self.with_pods(|pods, at, _, out| pods.on_outcome(ticket, outcome, at, out));
     }
 
-    pub(super) fn compare(&mut self) {
+    pub(super) fn advance_dry_run(&mut self) {
         if let Some(dry_run) = self.dry_run.as_mut().filter(|_| self.watches != Watches::Stale) {
             dry_run.advance(&self.cluster, &self.settings, &self.predicted, self.now, &mut self.groups, &mut self.out);
         }

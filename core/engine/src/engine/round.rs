@@ -5,7 +5,7 @@ use std::time::Duration;
 use plimsoll_model::{Marks, Name, Pause, WaitReason};
 use plimsoll_planner::{History, Plan, PlanInput, PodWaits};
 
-use super::{Engine, LONGEST_BLINDNESS, context};
+use super::{Engine, LONGEST_STALENESS, context};
 use crate::Watches;
 use crate::nodes::RoundResult;
 
@@ -16,8 +16,8 @@ impl Engine {
     pub(super) fn round(&mut self) {
         let (now, is_current) = (self.now.at, self.watches == Watches::Current);
         self.out.plan_timer.begin_round(now);
-        let is_blind = !is_current && self.out.has_come_or_plan(self.watches_since + LONGEST_BLINDNESS, now);
-        let doubt = self.nodes.refresh(&self.cluster, &self.settings, self.now, is_blind, &mut self.out);
+        let is_long_stale = !is_current && self.out.has_come_or_plan(self.watches_since + LONGEST_STALENESS, now);
+        let doubt = self.nodes.refresh(&self.cluster, &self.settings, self.now, is_long_stale, &mut self.out);
         let plan = self.plan();
 
         let (pause, mut bought) = (self.inventory().pause, Vec::new());

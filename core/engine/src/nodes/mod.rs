@@ -51,20 +51,20 @@ impl NodeScaling {
     }
 
     /// Brings the inventory up to date, with what earlier purchases and removals forbid. Returns why nothing may be
-    /// removed, if that is so. `is_blind` says that the watches have been behind for long.
+    /// removed, if that is so. `is_long_stale` says that the watches have been behind for long.
     pub fn refresh(
         &mut self,
         cluster: &Cluster,
         settings: &Settings,
         now: Now,
-        is_blind: bool,
+        is_long_stale: bool,
         out: &mut Outbox,
     ) -> Option<Doubt> {
         let Self { cloud, tracker, up, down, .. } = self;
         tracker.refresh(Inputs { cluster, settings, now, intent_of: &|node| down.intent_of(node) }, cloud, out);
 
-        let context = StepContext::new(cluster, tracker, settings, now, !is_blind);
-        let doubt = health::mass_failure(context).or(is_blind.then_some(Doubt::StaleWatches));
+        let context = StepContext::new(cluster, tracker, settings, now, !is_long_stale);
+        let doubt = health::mass_failure(context).or(is_long_stale.then_some(Doubt::StaleWatches));
         let (futile, refused) = up.restrictions(context, out);
         down.take_over(context, cloud);
         down.interruptions.refresh(context, cloud, out);

@@ -43,7 +43,7 @@ impl Reporter {
     }
 
     /// Reports that no round can run.
-    pub fn report_blindness(&mut self, doubt: &Doubt, out: &mut Outbox) {
+    pub fn report_no_round(&mut self, doubt: &Doubt, out: &mut Outbox) {
         let why = doubt.to_string();
         if self.status.unsure.as_ref() != Some(&why) {
             out.notify(Notice::Unsure(why.clone()));

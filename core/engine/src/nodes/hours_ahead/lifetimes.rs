@@ -46,13 +46,13 @@ struct Owner {
 }
 
 #[derive(Default)]
-pub struct PodLives {
+pub struct LifetimeEstimator {
     owners: IndexMap<TopOwner, Owner, FxBuildHasher>,
     all: Spans,
     next: Moment,
 }
 
-impl PodLives {
+impl LifetimeEstimator {
     /// `cluster` must not show the change yet.
     pub fn note_change(&mut self, change: &Change, cluster: &Cluster, now: Time) {
         let ended = match change {

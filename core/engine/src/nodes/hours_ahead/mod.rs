@@ -21,7 +21,7 @@ const INTERVAL: Duration = Duration::from_mins(1);
 #[derive(Default)]
 pub struct HoursAhead {
     growth: growth::Growth,
-    lives: lifetimes::PodLives,
+    estimator: lifetimes::LifetimeEstimator,
     pub lifetimes: Lifetimes,
     pub deletion_costs: deletion_costs::DeletionCosts,
     pub outlook: Outlook,
@@ -34,7 +34,7 @@ pub struct HoursAhead {
 impl HoursAhead {
     /// `cluster` must not show the change yet.
     pub fn note_change(&mut self, change: &Change, cluster: &Cluster, settings: &Settings, now: Time) {
-        self.lives.note_change(change, cluster, now);
+        self.estimator.note_change(change, cluster, now);
         self.growth.note_change(change, cluster, settings);
         self.deletion_costs.note_change(change, cluster);
     }
@@ -53,7 +53,7 @@ impl HoursAhead {
         }
         self.next = now.at + INTERVAL;
         self.growth.advance(now.at);
-        let estimates = self.lives.advance(self.growth.has_turnover(), cluster, now);
+        let estimates = self.estimator.advance(self.growth.has_turnover(), cluster, now);
         let lifetimes = estimates.unwrap_or_else(|| std::mem::take(&mut self.lifetimes));
         let (rates, history) = (self.growth.rates(), History { lifetimes, ..History::default() });
         let input = PlanInput { history: &history, ..PlanInput::one_off(cluster, inventory, settings, now.wall) };

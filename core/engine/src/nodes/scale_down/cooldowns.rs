@@ -12,7 +12,8 @@ use crate::memory::{Record, SavedCooldowns};
 /// How long a group waits after it has grown, unless the flag is set.
 const DELAY_AFTER_ADD: Duration = Duration::from_mins(10);
 
-pub type End = (Moment, Setting);
+/// When a cooldown ends, and the flag that sets its length.
+pub type CooldownEnd = (Moment, Setting);
 
 #[derive(Default)]
 pub struct Cooldowns {
@@ -68,26 +69,26 @@ impl Cooldowns {
         self.groups.retain(|_, latest| latest.request.is_some() || latest.ends(settings).any(|(end, _)| now < end));
     }
 
-    /// Returns when the last of the cooldowns of any group ends, and its flag.
-    pub fn last_end(&self, settings: &ScaleDownSettings) -> Option<End> {
+    /// Returns the end of the last cooldown of any group.
+    pub fn last_end(&self, settings: &ScaleDownSettings) -> Option<CooldownEnd> {
         self.groups.values().flat_map(|latest| latest.ends(settings)).max()
     }
 
-    /// Returns the same of those that hold every group.
-    pub fn shared_end(&self, settings: &ScaleDownSettings) -> Option<End> {
-        let is_shared = |(_, flag): &End| {
+    /// Returns the end of the last cooldown that holds every group.
+    pub fn shared_end(&self, settings: &ScaleDownSettings) -> Option<CooldownEnd> {
+        let is_shared = |(_, flag): &CooldownEnd| {
             !settings.delays_are_local && (*flag != Setting::DelayAfterAdd || settings.delay_after_add.is_some())
         };
         self.groups.values().flat_map(|latest| latest.ends(settings)).filter(is_shared).max()
     }
 
-    /// Returns the same of those that the group has begun itself.
-    pub fn own_end(&self, group: &Name, settings: &ScaleDownSettings) -> Option<End> {
+    /// Returns the end of the last cooldown that the group has begun itself.
+    pub fn own_end(&self, group: &Name, settings: &ScaleDownSettings) -> Option<CooldownEnd> {
         self.groups.get(group)?.ends(settings).max()
     }
 
     /// Returns when the last cooldown after a failure ends, of those that hold the group.
-    pub fn failure_end(&self, group: &Name, settings: &ScaleDownSettings) -> Option<End> {
+    pub fn failure_end(&self, group: &Name, settings: &ScaleDownSettings) -> Option<CooldownEnd> {
         let holding = self.groups.iter().filter(|(name, _)| !settings.delays_are_local || *name == group);
         holding
             .flat_map(|(_, latest)| latest.ends(settings))
@@ -115,7 +116,7 @@ impl Cooldowns {
 }
 
 impl Latest {
-    fn ends(&self, settings: &ScaleDownSettings) -> impl Iterator<Item = End> + use<> {
+    fn ends(&self, settings: &ScaleDownSettings) -> impl Iterator<Item = CooldownEnd> + use<> {
         let delays = [
             (self.add.max(self.request), settings.delay_after_add.unwrap_or(DELAY_AFTER_ADD), Setting::DelayAfterAdd),
             (self.delete, settings.delay_after_delete, Setting::DelayAfterDelete),

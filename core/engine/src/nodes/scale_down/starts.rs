@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use plimsoll_inventory::{Cloud, Group};
-use plimsoll_model::clock::{Moment, Now};
+use plimsoll_model::clock::Now;
 use plimsoll_model::{KeepReason, Name, NodeState, RemoveReason, Setting};
 use plimsoll_planner::Removal;
 
 use super::ScaleDown;
+use super::cooldowns::CooldownEnd;
 use super::drain::Drain;
 use super::full_search::WaitingMove;
 use super::pacing::Pacing;
@@ -22,11 +23,11 @@ const LEFT_OVER_TIME: Duration = Duration::from_secs(30);
 
 /// What every removal of one round is judged by.
 #[derive(Clone, Copy)]
-struct Conditions<'a> {
+struct Criteria<'a> {
     context: StepContext<'a>,
     cloud: &'a Cloud,
     /// When the last cooldown that holds every group ends.
-    cooldown: Option<(Moment, Setting)>,
+    cooldown: Option<CooldownEnd>,
 }
 
 impl ScaleDown {
@@ -38,8 +39,7 @@ impl ScaleDown {
         cloud: &Cloud,
         out: &mut Outbox,
     ) -> Vec<(Name, KeepReason)> {
-        let conditions =
-            Conditions { context, cloud, cooldown: self.cooldowns.shared_end(&context.settings.scale_down) };
+        let criteria = Criteria { context, cloud, cooldown: self.cooldowns.shared_end(&context.settings.scale_down) };
         let mut pacing = Pacing::new(context, &self.drains, &self.replacements);
         let moves = verdicts.plan.moves.iter().filter(|own| !own.remove.is_empty());
         let (mut replacements, mut removals): (Vec<_>, Vec<_>) = moves.partition(|own| own.is_replacement());
@@ -48,7 +48,7 @@ impl ScaleDown {
             moves
                 .sort_by_key(|own| own.remove.iter().all(|removal| self.replacements.mark_of(&removal.node).is_none()));
         }
-        let mut waits = self.wait_for_search(conditions, out);
+        let mut waits = self.wait_for_search(criteria, out);
         for planned in removals {
             let mut waiting =
                 WaitingMove { nodes: Vec::new(), is_repacked: planned.is_repacked, queued: None, is_due: false };
@@ -56,7 +56,7 @@ impl ScaleDown {
                 if self.drains.get(&own.node.name).is_some() {
                     continue;
                 }
-                let outcome = self.start_drain(own, &mut pacing, conditions, out);
+                let outcome = self.start_drain(own, &mut pacing, criteria, out);
                 if let Err(wait) = &outcome {
                     waiting.nodes.push(own.node.name.clone());
                     if matches!(wait, KeepReason::Queued(_) | KeepReason::MinSize(_) | KeepReason::Unsure(_)) {
@@ -78,7 +78,7 @@ impl ScaleDown {
                 set.iter().try_for_each(|own| self.rollouts.check(*own, context))?;
                 if is_free { pacing.admit_replacement(&set) } else { Err(KeepReason::AwaitsNodes) }
             };
-            let (wait, queued) = match self.are_due(&nodes, conditions, out).map(admit) {
+            let (wait, queued) = match self.are_due(&nodes, criteria, out).map(admit) {
                 Ok(Ok(())) => {
                     begun.push(planned);
                     set.iter().for_each(|own| self.rollouts.note_move(*own, context));
@@ -99,13 +99,13 @@ impl ScaleDown {
     }
 
     /// Returns why the nodes that the last full search removed still wait, and asks for a plan once some need not.
-    fn wait_for_search(&mut self, conditions: Conditions, out: &mut Outbox) -> Vec<(Name, KeepReason)> {
+    fn wait_for_search(&mut self, criteria: Criteria, out: &mut Outbox) -> Vec<(Name, KeepReason)> {
         let (mut waiting, mut waits) = (std::mem::take(&mut self.full_search.waiting), Vec::new());
         for WaitingMove { nodes, queued, is_due, .. } in &mut waiting {
-            let wait = self.are_due(nodes, conditions, out).err().or(queued.clone());
+            let wait = self.are_due(nodes, criteria, out).err().or(queued.clone());
             *is_due |= wait.is_none();
             if *is_due {
-                out.plan_timer.plan_by(conditions.context.now.at);
+                out.plan_timer.plan_by(criteria.context.now.at);
             }
             waits.extend(nodes.iter().map(|node| (node.clone(), wait.clone().unwrap_or(KeepReason::AwaitsNodes))));
         }
@@ -113,10 +113,10 @@ impl ScaleDown {
         waits
     }
 
-    fn are_due(&self, nodes: &[Name], conditions: Conditions, out: &mut Outbox) -> Result<(), KeepReason> {
+    fn are_due(&self, nodes: &[Name], criteria: Criteria, out: &mut Outbox) -> Result<(), KeepReason> {
         let is_due = |node: &Name| {
-            let group = conditions.context.inventory.group_of(node).ok_or(KeepReason::RecentFailure)?;
-            self.is_due(node, group, conditions, out)
+            let group = criteria.context.inventory.group_of(node).ok_or(KeepReason::RecentFailure)?;
+            self.is_due(node, group, criteria, out)
         };
         // Each node is asked, so that each sets its timer.
         nodes.iter().map(is_due).collect::<Vec<_>>().into_iter().collect()
@@ -126,20 +126,20 @@ impl ScaleDown {
         &mut self,
         own: PlannedRemoval,
         pacing: &mut Pacing,
-        conditions: Conditions,
+        criteria: Criteria,
         out: &mut Outbox,
     ) -> Result<(), KeepReason> {
-        let (PlannedRemoval { planned, removal, node, group }, context) = (own, conditions.context);
+        let (PlannedRemoval { planned, removal, node, group }, context) = (own, criteria.context);
         let is_replaced = self.replacements.is_launched(&node.name);
         has_current_watches(context)?;
         if !is_replaced {
-            self.is_due(&node.name, group, conditions, out)?;
+            self.is_due(&node.name, group, criteria, out)?;
         }
         if planned.awaits_nodes || (!is_replaced && self.replacements.mark_of(&node.name).is_some()) {
             return Err(KeepReason::AwaitsNodes);
         }
         let instance = node.instance.as_ref().ok_or_else(|| KeepReason::Unsure("its instance is not known".into()))?;
-        if !conditions.cloud.runs(&group.name, instance) {
+        if !criteria.cloud.runs(&group.name, instance) {
             return Err(KeepReason::Unsure("the cloud does not list its instance".into()));
         }
         if !is_replaced {
@@ -162,8 +162,8 @@ impl ScaleDown {
     }
 
     /// Succeeds if the node has waited long enough, and nothing holds its group.
-    fn is_due(&self, node: &Name, group: &Group, conditions: Conditions, out: &mut Outbox) -> Result<(), KeepReason> {
-        let Conditions { context, cloud, cooldown } = conditions;
+    fn is_due(&self, node: &Name, group: &Group, criteria: Criteria, out: &mut Outbox) -> Result<(), KeepReason> {
+        let Criteria { context, cloud, cooldown } = criteria;
         let (now, settings) = (context.now.at, &context.settings.scale_down);
         let timer = self.idle.get(node).ok_or(KeepReason::RecentFailure)?;
         if let Some(hold) = &group.hold {
