@@ -61,7 +61,7 @@ pub struct GroupStatus {
     pub boot_time: Option<Duration>,
 }
 
-/// Why each node of a group stays, in the order of the nodes' names.
+/// Why each node that is in a group stays, in the order of the nodes' names.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct KeptNodes {
     nodes: Vec<Name>,

@@ -76,7 +76,6 @@ impl Preview {
         now: Time,
     ) -> Self {
         let input = PlanInput { predicted, ..PlanInput::one_off(cluster, inventory, settings, now) };
-
         let plan = plan(&input);
 
         let due = || plan.moves.iter().filter(|own| own.remove.iter().all(|removal| is_own_step(removal, &input)));
@@ -178,6 +177,7 @@ fn newest_first<'a>(group: &Name, input: &PlanInput<'a>) -> Vec<&'a Name> {
 
 #[cfg(test)]
 mod tests {
+    use plimsoll_model::clock::Moment;
     use plimsoll_model::{Change, CloudGroup, Instance, InstanceId, InstanceState, Kind};
     use plimsoll_objects::translate;
     use serde_json::{Value, json};
@@ -185,7 +185,6 @@ mod tests {
     use super::*;
     use crate::StoredGroups;
     use crate::groups::GroupReader;
-    use plimsoll_model::clock::Moment;
 
     const NOW: &str = "2026-01-01T00:00:00Z";
 

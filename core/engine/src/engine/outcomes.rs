@@ -20,7 +20,6 @@ impl Engine {
                     self.on_write_result(result);
                 }
             }
-
             (Caller::Marks(node), Outcome::Marked(result)) => {
                 self.nodes.down.markers.on_marked(&node, result, now, out)
             }

@@ -10,7 +10,6 @@ mod forecasts;
 mod sizes;
 mod statuses;
 mod store;
-
 mod troubles;
 
 use std::sync::Arc;

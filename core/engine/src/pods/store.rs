@@ -153,7 +153,9 @@ impl Store {
     }
 
     pub fn note_unwritten(&mut self, id: &Id) {
-        self.records.get_mut(id).into_iter().for_each(|record| record.state = StatusState::Failed);
+        if let Some(record) = self.records.get_mut(id) {
+            record.state = StatusState::Failed;
+        }
     }
 
     /// Gives a warning about the object, unless it had one for this reason in the last five minutes.

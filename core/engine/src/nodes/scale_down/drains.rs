@@ -11,8 +11,7 @@ use super::drain::{Drain, DrainContext, goes_with_its_node};
 use super::put_back::PutBackReason;
 use super::surge::Surges;
 use super::verdicts::Verdicts;
-use crate::nodes::NodeMarkers;
-use crate::nodes::StepContext;
+use crate::nodes::{NodeMarkers, StepContext};
 use crate::outbox::Outbox;
 
 #[derive(Default)]

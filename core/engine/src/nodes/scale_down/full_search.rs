@@ -24,7 +24,6 @@ pub struct FullSearch {
     last: Option<Moment>,
     /// When the underused nodes were last tried.
     last_underused: Moment,
-
     /// How many drains there were in the last round, and how many of them were evicting.
     drains: [usize; 2],
     pub waiting: Vec<WaitingMove>,

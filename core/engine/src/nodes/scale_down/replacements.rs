@@ -8,8 +8,7 @@ use plimsoll_model::clock::Moment;
 use plimsoll_model::{AddReason, Name, Node, RemoveReason, Stage, Time};
 use plimsoll_planner::{Move, Plan, Removal, Reservation};
 
-use crate::nodes::NodeMarkers;
-use crate::nodes::StepContext;
+use crate::nodes::{NodeMarkers, StepContext};
 use crate::outbox::Outbox;
 
 /// A plan that could not be begun within this time is too old to act on.

@@ -148,14 +148,8 @@ impl ScaleDown {
         pacing.admit(own, self.replacements.reason_for(removal))?;
         self.rollouts.note_move(own, context);
         self.replacements.end(&node.name);
-        self.drains.insert(Drain::new(
-            node,
-            instance.clone(),
-            group,
-            context.now.stamp(),
-            context.settings,
-            context.now.at,
-        ));
+        let drain = Drain::new(node, instance.clone(), group, context.now.stamp(), context.settings, context.now.at);
+        self.drains.insert(drain);
         let Removal { node, group, reason, evictions, .. } = removal.clone();
         out.notify(Notice::DrainBegan { node, group, reason, evictions });
         Ok(())

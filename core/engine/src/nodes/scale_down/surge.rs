@@ -145,13 +145,8 @@ impl Surges {
         for deployment in self.deployments(cluster).into_iter().filter(|own| !needed.contains(&own.key)) {
             let Some(before) = deployment.surged_from else { continue };
             if !replicas(deployment, cluster).filter_map(Pod::node).any(is_drained_by_another) {
-                self.write(
-                    deployment,
-                    if deployment.is_surged() { before } else { deployment.replicas },
-                    None,
-                    now,
-                    out,
-                );
+                let to = if deployment.is_surged() { before } else { deployment.replicas };
+                self.write(deployment, to, None, now, out);
                 out.plan_timer.note_change();
             }
         }
@@ -163,7 +158,9 @@ impl Surges {
         let is_repeat = |(raised, at): (bool, Moment)| raised == raises && now.since(at) < INTERVAL;
         if self.writes.get(key).is_none_or(|written| written.is_some_and(|written| !is_repeat(written))) {
             self.writes.insert(key.clone(), None);
-            self.recorded.iter_mut().for_each(|recorded| _ = recorded.insert(key.clone()));
+            if let Some(recorded) = &mut self.recorded {
+                recorded.insert(key.clone());
+            }
             let call = Call::Surge { deployment: key.clone(), from: deployment.replicas, to, surged_from };
             out.call(Caller::Surge { deployment: key.clone(), raises }, call);
         }
@@ -221,7 +218,6 @@ pub fn surplus_pods<'a>(
     is_draining: impl Fn(&Name) -> bool,
 ) -> Vec<ObjectKey> {
     let surged = deployments.iter().copied().filter(|own| own.is_surged() || has_a_pod_too_many(own, cluster));
-
     let first = |deployment| {
         let leaving = replicas(deployment, cluster).find(|pod| pod.node().is_some_and(&is_draining));
         leaving.or_else(|| replicas(deployment, cluster).find(|pod| pod.node().is_none()))

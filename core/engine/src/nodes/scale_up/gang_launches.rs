@@ -101,8 +101,8 @@ impl GangLaunches {
     }
 }
 
-/// Returns, by offering, how many machines the first gang that buys it cannot do without. After a failure an offering has no
-/// minimum, since what little there is of it may make a gang whole together with another.
+/// Returns, by offering, how many machines the first gang that buys it cannot do without. After a failure an offering
+/// has no minimum, since what little there is of it may make a gang whole together with another.
 pub fn minimums(plan: &Plan, bought: &[&Launch], tracker: &Tracker) -> BTreeMap<Name, u32> {
     let mut minimums = BTreeMap::new();
     for own in

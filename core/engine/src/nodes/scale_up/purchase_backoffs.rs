@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use plimsoll_inventory::BootResult;
-use plimsoll_inventory::bounded;
+use plimsoll_inventory::{BootResult, bounded};
 use plimsoll_model::clock::{Moment, Now, doubled};
 use plimsoll_model::{Name, ObjectKey, Pod, Time, demand_key};
 use plimsoll_planner::{PlanInput, could_hold};
@@ -103,7 +102,6 @@ impl PurchaseBackoffs {
     /// Returns [`plimsoll_inventory::Inventory::futile`].
     pub fn in_force(&mut self, context: StepContext, config: &ConfigHash, out: &mut Outbox) -> BTreeMap<String, Time> {
         let StepContext { cluster, now, .. } = context;
-
         if self.0.is_empty() {
             return BTreeMap::new();
         }

@@ -163,7 +163,9 @@ impl Purchases {
             let cause = LaunchCause { minimums: minimums.clone(), ..cause };
             self.launched_at = Some(now);
             self.bought_for.extend(cause.pods.iter().map(|pod| (pod.clone(), (group.clone(), now))));
-            groups.get(group).map(|group| cloud.launch(group, &offerings, cause, context.now, out));
+            if let Some(group) = groups.get(group) {
+                cloud.launch(group, &offerings, cause, context.now, out);
+            }
         }
         bought
     }

@@ -15,10 +15,11 @@ impl Drain {
     }
 
     pub fn on_deleted(&mut self, result: &Result<(), CloudError>, now: Moment) {
-        let (Phase::Deleting, Err(error)) = (&self.phase, result) else {
-            if matches!(self.phase, Phase::Deleting) {
-                self.phase = Phase::Over(End::Removed);
-            }
+        if !matches!(self.phase, Phase::Deleting) {
+            return;
+        }
+        let Err(error) = result else {
+            self.phase = Phase::Over(End::Removed);
             return;
         };
         // Even a plain refusal may have come after some of the call's instances were deleted.

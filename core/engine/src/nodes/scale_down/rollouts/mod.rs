@@ -93,7 +93,7 @@ impl Rollouts {
         }
     }
 
-    /// The node's drain was given up, because a surge replica for this pod never became Ready.
+    /// The node's drain was given up, because a surge replica never became Ready.
     pub fn note_failed_surge(&mut self, node: &Name, group: &Name, halt: Halt, out: &mut Outbox) {
         if let Some(rollout) = self.0.get_mut(group).filter(|rollout| rollout.steps.contains_key(node)) {
             rollout.stop(group, halt, out);
