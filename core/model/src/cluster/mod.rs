@@ -1,187 +1,22 @@
 //! The cluster as last seen, kept current one change at a time.
 
+mod kind;
+mod object;
+mod stored;
+
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use kind::*;
+pub use object::*;
 use serde::{Deserialize, Serialize};
-use strum::VariantArray;
 
+use self::stored::Stored;
 use crate::{
-    AttachLimits, Attachment, Budget, CapacityBuffer, CapacityQuota, Claim, Commitment, DeviceObject, DeviceObjects,
-    InstanceType, KubernetesVersion, Labels, LimitRange, Name, NamedTemplate, Node, NodeGroup, ObjectKey, OpenGroups,
-    Pod, PodGroup, Pods, PriorityClass, ProvisioningRequest, Quota, RuntimeClass, StorageClass, Tracked, VolcanoJob,
+    AttachLimits, Attachment, Budget, CapacityBuffer, CapacityQuota, Claim, Commitment, DeviceObjects, InstanceType,
+    KubernetesVersion, Labels, LimitRange, Name, NamedTemplate, Node, NodeGroup, ObjectKey, OpenGroups, Owner, Pod,
+    PodGroup, Pods, PriorityClass, ProvisioningRequest, Quota, RuntimeClass, StorageClass, Tracked, VolcanoJob,
     VolcanoQueue, Volume, Workload,
 };
-
-/// The kinds of object that decisions read.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::IntoStaticStr,
-    strum::VariantArray,
-)]
-pub enum Kind {
-    Node,
-    Pod,
-    NodeGroup,
-    Namespace,
-    PodDisruptionBudget,
-    DaemonSet,
-    Deployment,
-    ReplicaSet,
-    StatefulSet,
-    Job,
-    ReplicationController,
-    PersistentVolumeClaim,
-    PersistentVolume,
-    StorageClass,
-    #[strum(serialize = "CSINode")]
-    CsiNode,
-    VolumeAttachment,
-    LimitRange,
-    ResourceQuota,
-    PriorityClass,
-    RuntimeClass,
-    ConfigMap,
-    InstanceType,
-    Commitment,
-    PodTemplate,
-    ProvisioningRequest,
-    CapacityBuffer,
-    CapacityQuota,
-    #[strum(serialize = "PodGroup.scheduling.x-k8s.io")]
-    CoschedulingPodGroup,
-    #[strum(serialize = "PodGroup.scheduling.volcano.sh")]
-    VolcanoPodGroup,
-    #[strum(serialize = "PodGroup.scheduling.k8s.io")]
-    NativePodGroup,
-    #[strum(serialize = "Workload.scheduling.k8s.io")]
-    NativeWorkload,
-    DeviceClass,
-    ResourceSlice,
-    ResourceClaim,
-    ResourceClaimTemplate,
-    DeviceTaintRule,
-    #[strum(serialize = "Job.batch.volcano.sh")]
-    VolcanoJob,
-    #[strum(serialize = "Queue.scheduling.volcano.sh")]
-    VolcanoQueue,
-}
-
-impl Kind {
-    pub const ALL: [Kind; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
-
-    /// Returns the name as an object spells it. Where API groups share a name, `Display` and [`Self::named`] add the group.
-    pub fn as_str(self) -> &'static str {
-        let name: &str = self.into();
-        name.split_once('.').map_or(name, |(kind, _)| kind)
-    }
-
-    pub fn is_pod_group(self) -> bool {
-        matches!(self, Self::CoschedulingPodGroup | Self::VolcanoPodGroup | Self::NativePodGroup | Self::NativeWorkload)
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        name.parse().ok()
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Object {
-    Node(Node),
-    Pod(Pod),
-    NodeGroup(NodeGroup),
-    /// The name is the object's.
-    InstanceType(Name, Box<InstanceType>),
-    Commitment(Commitment),
-    Namespace(Name, Labels),
-    Budget(Budget),
-    Workload(Workload),
-    Claim(Claim),
-    Volume(Volume),
-    StorageClass(StorageClass),
-    CsiNode(Name, AttachLimits),
-    Attachment(Attachment),
-    LimitRange(LimitRange),
-    Quota(Quota),
-    PriorityClass(PriorityClass),
-    RuntimeClass(RuntimeClass),
-    Controls(Controls),
-    PodTemplate(NamedTemplate),
-    PodGroup(PodGroup),
-    VolcanoJob(Box<VolcanoJob>),
-    VolcanoQueue(VolcanoQueue),
-    ProvisioningRequest(Box<ProvisioningRequest>),
-    CapacityBuffer(Box<CapacityBuffer>),
-    CapacityQuota(CapacityQuota),
-    Device(Box<DeviceObject>),
-    Malformed(Malformed),
-}
-
-/// What a ConfigMap in the autoscaler's namespace has to say to it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Controls {
-    pub key: ObjectKey,
-    /// The `plimsoll.dev/paused` annotation, as written.
-    pub paused: Option<String>,
-    /// The priority expander's `priorities`: for each priority, regular expressions on a group's id.
-    pub priorities: Vec<(i64, Vec<String>)>,
-}
-
-/// An object that could not be translated. Whatever it might protect is left alone.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Malformed {
-    pub kind: Kind,
-    pub key: ObjectKey,
-    /// The node that it is bound to, if it is a pod.
-    pub node: Option<Name>,
-    /// The message names the field and the value.
-    pub message: String,
-}
-
-impl Object {
-    pub fn id(&self) -> (Kind, ObjectKey) {
-        let global = |kind, name: &Name| (kind, ObjectKey::cluster_scoped(name.clone()));
-        match self {
-            Self::Node(node) => global(Kind::Node, &node.name),
-            Self::Pod(pod) => (Kind::Pod, pod.key.clone()),
-            Self::NodeGroup(group) => global(Kind::NodeGroup, &group.name),
-            Self::InstanceType(name, _) => global(Kind::InstanceType, name),
-            Self::Commitment(commitment) => global(Kind::Commitment, &commitment.name),
-            Self::Namespace(name, _) => global(Kind::Namespace, name),
-            Self::Budget(budget) => (Kind::PodDisruptionBudget, budget.key.clone()),
-            Self::Workload(workload) => (workload.kind, workload.key.clone()),
-            Self::Claim(claim) => (Kind::PersistentVolumeClaim, claim.key.clone()),
-            Self::Volume(volume) => global(Kind::PersistentVolume, &volume.name),
-            Self::StorageClass(class) => global(Kind::StorageClass, &class.name),
-            Self::CsiNode(name, _) => global(Kind::CsiNode, name),
-            Self::Attachment(attachment) => global(Kind::VolumeAttachment, &attachment.name),
-            Self::LimitRange(range) => (Kind::LimitRange, range.key.clone()),
-            Self::Quota(quota) => (Kind::ResourceQuota, quota.key.clone()),
-            Self::PriorityClass(class) => global(Kind::PriorityClass, &class.name),
-            Self::RuntimeClass(class) => global(Kind::RuntimeClass, &class.name),
-            Self::Controls(controls) => (Kind::ConfigMap, controls.key.clone()),
-            Self::PodTemplate(template) => (Kind::PodTemplate, template.key.clone()),
-            Self::PodGroup(group) => (group.kind, group.key.clone()),
-            Self::VolcanoJob(job) => (Kind::VolcanoJob, job.key.clone()),
-            Self::VolcanoQueue(queue) => global(Kind::VolcanoQueue, &queue.name),
-            Self::ProvisioningRequest(request) => (Kind::ProvisioningRequest, request.key.clone()),
-            Self::CapacityBuffer(buffer) => (Kind::CapacityBuffer, buffer.key.clone()),
-            Self::CapacityQuota(quota) => global(Kind::CapacityQuota, &quota.name),
-            Self::Device(object) => object.id(),
-            Self::Malformed(malformed) => (malformed.kind, malformed.key.clone()),
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
@@ -284,8 +119,8 @@ impl Cluster {
         self.node_groups.values().filter_map(|group| Some((group.name.clone(), *group.open.clone()?))).collect()
     }
 
-    /// The workload that controls `owner`'s object in this namespace, if it is of a built-in kind and known.
-    pub fn workload(&self, namespace: &Name, owner: &crate::Owner) -> Option<&Workload> {
+    /// The workload that `owner` names in this namespace, if it is of a built-in kind and known.
+    pub fn workload(&self, namespace: &Name, owner: &Owner) -> Option<&Workload> {
         self.workloads.get(&(Kind::named(&owner.kind)?, ObjectKey::new(namespace.clone(), owner.name.clone())))
     }
 
@@ -377,55 +212,6 @@ impl Cluster {
         };
         keys.extend(self.malformed.keys().filter_map(of_kind));
         keys
-    }
-}
-
-/// A cluster as it is serialised. JSON has no maps with compound keys.
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    objects: Vec<Object>,
-    listed: BTreeSet<Kind>,
-    version: KubernetesVersion,
-}
-
-impl From<Cluster> for Stored {
-    fn from(cluster: Cluster) -> Self {
-        let objects = (cluster.nodes.into_values().map(Object::Node))
-            .chain(cluster.pods.values().cloned().map(Object::Pod))
-            .chain(cluster.node_groups.into_values().map(Object::NodeGroup))
-            .chain(cluster.instance_types.into_iter().map(|(name, own)| Object::InstanceType(name, own.into())))
-            .chain(cluster.commitments.into_values().map(Object::Commitment))
-            .chain(cluster.namespaces.into_inner().into_iter().map(|(name, labels)| Object::Namespace(name, labels)))
-            .chain(cluster.budgets.into_values().map(Object::Budget))
-            .chain(cluster.workloads.into_values().map(Object::Workload))
-            .chain(cluster.claims.into_inner().into_values().map(Object::Claim))
-            .chain(cluster.volumes.into_inner().into_values().map(Object::Volume))
-            .chain(cluster.storage_classes.into_inner().into_values().map(Object::StorageClass))
-            .chain(cluster.attach_limits.into_inner().into_iter().map(|(name, limits)| Object::CsiNode(name, limits)))
-            .chain(cluster.attachments.into_inner().into_values().map(Object::Attachment))
-            .chain(cluster.limit_ranges.into_values().map(Object::LimitRange))
-            .chain(cluster.quotas.into_values().map(Object::Quota))
-            .chain(cluster.priority_classes.into_values().map(Object::PriorityClass))
-            .chain(cluster.runtime_classes.into_values().map(Object::RuntimeClass))
-            .chain(cluster.controls.into_values().map(Object::Controls))
-            .chain(cluster.pod_templates.into_values().map(Object::PodTemplate))
-            .chain(cluster.pod_groups.into_values().map(Object::PodGroup))
-            .chain(cluster.volcano_jobs.into_values().map(|own| Object::VolcanoJob(own.into())))
-            .chain(cluster.volcano_queues.into_values().map(Object::VolcanoQueue))
-            .chain(cluster.provisioning_requests.into_values().map(|own| Object::ProvisioningRequest(own.into())))
-            .chain(cluster.capacity_buffers.into_values().map(|own| Object::CapacityBuffer(own.into())))
-            .chain(cluster.capacity_quotas.into_values().map(Object::CapacityQuota))
-            .chain(cluster.devices.into_objects().map(Object::from))
-            .chain(cluster.malformed.into_values().map(Object::Malformed));
-        Self { objects: objects.collect(), listed: cluster.listed, version: cluster.version }
-    }
-}
-
-impl From<Stored> for Cluster {
-    fn from(stored: Stored) -> Self {
-        let mut cluster = Self { listed: stored.listed, version: stored.version, ..Self::default() };
-        stored.objects.into_iter().for_each(|object| _ = cluster.put(object));
-        cluster
     }
 }
 
