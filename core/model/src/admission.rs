@@ -5,22 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::pod::fill_missing;
 use crate::{
     Cluster, Effect, Kind, Name, ObjectKey, Owner, Pod, PodPolicy, PodSpec, PodTemplate, Resources, Role, Selector,
-    Shared, Stated, Toleration, Workload, in_namespace, keys,
+    Shared, Toleration, Workload, in_namespace, keys,
 };
-
-/// A LimitRange's items of the types `Container` and `Pod`, after the API server's defaulting.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LimitRange {
-    pub key: ObjectKey,
-    pub default_requests: Stated,
-    pub default_limits: Stated,
-    pub container_min: Stated,
-    pub container_max: Stated,
-    /// `maxLimitRequestRatio`, in thousandths.
-    pub container_max_ratio: Stated,
-    pub pod_min: Stated,
-    pub pod_max: Stated,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PriorityClass {

@@ -1,7 +1,23 @@
-//! The bounds of a LimitRange, outside which a pod is refused.
+//! LimitRanges: a container's defaults, and the bounds outside which a pod is refused.
+
+use serde::{Deserialize, Serialize};
 
 use super::limit_of;
-use crate::{LimitRange, Name, PodResources, Stated};
+use crate::{Name, ObjectKey, PodResources, Stated};
+
+/// A LimitRange's items of the types `Container` and `Pod`, after the API server's defaulting.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LimitRange {
+    pub key: ObjectKey,
+    pub default_requests: Stated,
+    pub default_limits: Stated,
+    pub container_min: Stated,
+    pub container_max: Stated,
+    /// `maxLimitRequestRatio`, in thousandths.
+    pub container_max_ratio: Stated,
+    pub pod_min: Stated,
+    pub pod_max: Stated,
+}
 
 impl LimitRange {
     /// Whether the pod's amounts of this resource are within the bounds. Defaults must have been filled in.

@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Container, LimitRange, Object, Phase, PodTemplate, Shared};
+use crate::{Container, Object, Phase, PodTemplate, Shared};
 
 fn cpu(amount: i64) -> Stated {
     Stated::from_iter((amount > 0).then(|| (keys::CPU.into(), amount)))

@@ -4,6 +4,7 @@ mod limit_range;
 #[cfg(test)]
 mod tests;
 
+pub use limit_range::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
