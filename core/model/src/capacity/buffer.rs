@@ -46,7 +46,7 @@ impl CapacityBuffer {
         let (pod, replicas) = match (&self.template, &self.workload) {
             (Some(template), _) => (cluster.pod_from_template(&self.key.sibling(template))?, None),
             (None, Some(target)) => {
-                let missing = || match Kind::named(&target.kind).filter(|kind| *kind != Kind::VolcanoJob) {
+                let missing = || match Kind::named(&target.kind).filter(|kind| kind.is_workload()) {
                     Some(_) => format!("{} {} is not found", target.kind, target.name),
                     None => format!("the pods of a {} are not known; use a podTemplateRef", target.kind),
                 };

@@ -75,6 +75,12 @@ impl Kind {
         name.split_once('.').map_or(name, |(kind, _)| kind)
     }
 
+    /// Returns whether objects of this kind are kept as a [`crate::Workload`]. A Volcano Job is not.
+    pub fn is_workload(self) -> bool {
+        use Kind::*;
+        matches!(self, DaemonSet | Deployment | ReplicaSet | StatefulSet | Job | ReplicationController)
+    }
+
     pub fn is_pod_group(self) -> bool {
         matches!(self, Self::CoschedulingPodGroup | Self::VolcanoPodGroup | Self::NativePodGroup | Self::NativeWorkload)
     }
