@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::counted;
 use crate::{GangId, Halt, Mismatch, Name, ObjectKey, Setting, format_duration};
 
 /// Why a node of a group stays.
@@ -45,7 +46,7 @@ pub enum KeepReason {
     TightFit,
     #[error("pod {0} needs its room")]
     Needed(ObjectKey),
-    #[error("it would save too little to repay the eviction of its {0} pods")]
+    #[error("it would save too little to repay the eviction of its {}", counted(*.0, "pod"))]
     NotRepaid(u32),
     #[error("a reservation or a commitment pays for it, so moving its pods would save nothing")]
     Prepaid,

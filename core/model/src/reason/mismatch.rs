@@ -85,7 +85,7 @@ pub enum DeviceShortage {
     Taint(Taint),
     #[error("needs a capacity that no matching device can give")]
     Capacity,
-    #[error("needs {wanted} and can have {free} of the {matching} that match")]
+    #[error("needs {wanted} and can have {free} of the {matching} that {}", if *matching == 1 { "matches" } else { "match" })]
     TooFew { wanted: u32, free: u32, matching: u32 },
     #[error("needs all devices, and a pool is not fully published")]
     IncompletePool,

@@ -29,6 +29,11 @@ pub fn reason_codes() -> impl Iterator<Item = &'static str> {
     names.into_iter().flatten().copied().filter(|code| !code.is_empty())
 }
 
+/// Writes a count with its noun: `1 pod`, `2 pods`.
+fn counted(count: u32, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Something wrong with an object that did not stop the rest from being planned.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Warning {

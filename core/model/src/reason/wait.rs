@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::counted;
 use crate::{GangId, Mismatch, Name, Setting, Time, format_duration};
 
 /// Why a pending pod gets no node.
@@ -36,7 +37,11 @@ pub enum WaitReason {
     Paused,
     #[error("no node is ready, and --scale-up-from-zero is off")]
     NoReadyNode,
-    #[error("{gang} needs {needed} more pods at once, and only {present} are there to be scheduled")]
+    #[error(
+        "{gang} needs {} at once, and only {present} {} there to be scheduled",
+        counted(*needed, "more pod"),
+        if *present == 1 { "is" } else { "are" }
+    )]
     GangIncomplete { gang: Box<GangId>, present: u32, needed: u32 },
     #[error("{0} is missing or cannot be read, so it is not known how many pods must start together")]
     GangUnknown(Box<GangId>),
@@ -51,7 +56,8 @@ pub enum WaitReason {
 /// How near a gang has come to getting all its nodes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error(
-    "{gang} needs room for {needed} pods at once{}, and only {fitting} would get it, so nothing is bought; for the next pod, {cause}",
+    "{gang} needs room for {} at once{}, and only {fitting} would get it, so nothing is bought; for the next pod, {cause}",
+    counted(*needed, "pod"),
     topology_key.as_ref().map(|key| format!(" within one {key}")).unwrap_or_default()
 )]
 pub struct GangMiss {
@@ -81,7 +87,7 @@ pub enum Refusal {
     CapacityQuota { quota: Name, resource: Name },
     #[error("the nodes that it could add are not known to have the gang's value of {0}")]
     OtherDomain(Name),
-    #[error("all {0} machines that would suit it are in use")]
+    #[error("{}", used_up(*.0))]
     UsedUp(u32),
     #[error("the subnets in {0} have too few free addresses for another node")]
     NoAddresses(Name),
@@ -90,6 +96,14 @@ pub enum Refusal {
     #[error("the group cannot be used: {0}")]
     #[strum(serialize = "GroupUnusable")]
     Unusable(String),
+}
+
+fn used_up(machines: u32) -> String {
+    match machines {
+        0 => "no machine that would suit it is available".into(),
+        1 => "the only machine that would suit it is in use".into(),
+        _ => format!("all {machines} machines that would suit it are in use"),
+    }
 }
 
 impl WaitReason {
