@@ -100,8 +100,18 @@ impl Requirement {
         Self { key: key.into(), operator: Operator::In(vec![value.into()]) }
     }
 
+    pub fn not_equals(key: impl Into<Name>, value: impl Into<Name>) -> Self {
+        Self { key: key.into(), operator: Operator::NotIn(vec![value.into()]) }
+    }
+
     pub fn matches(&self, labels: &Labels) -> bool {
         self.operator.accepts(labels.lookup(&self.key))
+    }
+
+    /// Whether this lists the values of a label, and `other` accepts none of them.
+    pub fn contradicts(&self, other: &Self) -> bool {
+        let Operator::In(values) = &self.operator else { return false };
+        self.key == other.key && !values.iter().any(|value| other.operator.accepts(Some(value)))
     }
 }
 

@@ -66,7 +66,7 @@ pub fn apply_marks(node: &mut Value, marks: Marks) {
 
     let seconds = record.map(|(_, since)| since.seconds().to_string());
     for (key, effect, wanted) in [
-        (keys::TO_BE_DELETED_TAINT, Effect::NoSchedule, matches!(marks.stage, Stage::Draining(_) | Stage::Abandoned)),
+        (keys::TO_BE_DELETED_TAINT, Effect::NoSchedule, marks.stage.has_hard_taint()),
         (keys::DELETION_CANDIDATE_TAINT, Effect::PreferNoSchedule, marks.soft_taint),
     ] {
         let value = seconds.clone().or_else(|| taint_value(node, key)).unwrap_or_else(|| "0".into());

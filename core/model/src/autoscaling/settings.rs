@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::ScalingKind;
-use crate::{Cluster, Labels, Name, Operator, Requirement, Selector, keys};
+use crate::{Cluster, Labels, Name, Requirement, Selector, keys};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PodSettings {
@@ -74,8 +74,7 @@ impl PodSettings {
 
     /// The namespaces whose pods go to the webhook. AKS's own are left out, as its Admissions Enforcer would have it.
     pub fn webhook_selector(&self) -> Selector {
-        let not_aks =
-            Requirement { key: "kubernetes.azure.com/managedby".into(), operator: Operator::NotIn(vec!["aks".into()]) };
+        let not_aks = Requirement::not_equals("kubernetes.azure.com/managedby", "aks");
         Selector(self.webhook_namespaces.0.iter().cloned().chain([not_aks]).collect())
     }
 }

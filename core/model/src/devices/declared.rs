@@ -105,7 +105,7 @@ pub fn devices_declaration(devices: &NodeDevices) -> Value {
 }
 
 /// Writes an amount of a capacity as a quantity.
-pub fn format_thousandths(amount: i64) -> String {
+fn format_thousandths(amount: i64) -> String {
     if amount % 1000 == 0 { crate::format_amount("", amount / 1000) } else { format!("{amount}m") }
 }
 

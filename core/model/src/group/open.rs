@@ -59,12 +59,10 @@ impl OpenSpec {
                 ["/instance-type", "/instance-family", "/instance-category", "/sku-name", "/sku-family", "/sku-series"];
             matches!(own.operator, Operator::In(_)) && ENDINGS.iter().any(|ending| own.key.ends_with(ending))
         });
-        let not =
-            |key: &str, value: &str| Requirement { key: key.into(), operator: Operator::NotIn(vec![value.into()]) };
         let defaults = [
             (!is_stated(&[keys::CAPACITY_TYPE, keys::KARPENTER_CAPACITY_TYPE]))
-                .then(|| not(keys::CAPACITY_TYPE, CapacityType::Spot.as_str())),
-            (!is_stated(&[keys::BURSTABLE]) && !names_types).then(|| not(keys::BURSTABLE, "true")),
+                .then(|| Requirement::not_equals(keys::CAPACITY_TYPE, CapacityType::Spot.as_str())),
+            (!is_stated(&[keys::BURSTABLE]) && !names_types).then(|| Requirement::not_equals(keys::BURSTABLE, "true")),
             arch.filter(|_| !is_stated(&[keys::ARCH])).map(|arch| Requirement::equals(keys::ARCH, arch.clone())),
         ];
         Selector(stated().cloned().chain(defaults.into_iter().flatten()).collect())

@@ -8,8 +8,8 @@ mod shortfall;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CapacityType, Cluster, DeletionCost, Kind, Name, NodeAffinity, NodeTerm, Operator, Pod, PodPolicy, PodSpec,
-    Requirement, Selector, Share, keys,
+    CapacityType, Cluster, DeletionCost, Kind, Name, NodeAffinity, NodeTerm, Pod, PodPolicy, PodSpec, Requirement,
+    Selector, Share, keys,
 };
 
 /// The `plimsoll.dev/min-on-demand` annotation.
@@ -23,8 +23,7 @@ pub enum MinOnDemand {
 /// Returns the selector of the nodes that are not spot, in any cloud's spelling.
 pub fn not_spot() -> Selector {
     let own = [keys::CAPACITY_TYPE, keys::KARPENTER_CAPACITY_TYPE].map(|key| (key, CapacityType::Spot.as_str()));
-    let not = |(key, spot): (&str, &str)| Requirement { key: key.into(), operator: Operator::NotIn(vec![spot.into()]) };
-    Selector(own.into_iter().chain(keys::SPOT_LABELS).map(not).collect())
+    Selector(own.into_iter().chain(keys::SPOT_LABELS).map(|(key, spot)| Requirement::not_equals(key, spot)).collect())
 }
 
 /// What decides whether a workload's next pod is pinned.
@@ -135,11 +134,7 @@ impl Pod {
 /// Whether the pod selects spot nodes alone, so that it could run nowhere if it were pinned.
 fn requires_spot(spec: &PodSpec) -> bool {
     let Selector(others) = not_spot();
-    let excludes = |own: &Requirement, other: &Requirement| match &own.operator {
-        Operator::In(values) => own.key == other.key && !values.iter().any(|value| other.operator.accepts(Some(value))),
-        _ => false,
-    };
-    let is_spot = |selector: &Selector| selector.0.iter().any(|own| others.iter().any(|other| excludes(own, other)));
+    let is_spot = |selector: &Selector| selector.0.iter().any(|own| others.iter().any(|other| own.contradicts(other)));
     let is_all_spot = |NodeAffinity(terms): &NodeAffinity| terms.iter().all(|term| is_spot(&term.labels));
     is_spot(&spec.node_selector) || spec.node_affinity.as_ref().is_some_and(is_all_spot)
 }

@@ -51,7 +51,7 @@ impl Warning {
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error, Serialize, Deserialize, strum::IntoStaticStr,
 )]
-#[strum(serialize_all = "camelCase")]
+#[strum(serialize_all = "lowercase")]
 pub enum RemoveReason {
     #[error("it is empty")]
     Empty,
@@ -72,15 +72,7 @@ pub enum RemoveReason {
 impl RemoveReason {
     /// Returns the code in lower case, as Cluster Autoscaler's metrics have it.
     pub fn code(self) -> &'static str {
-        match self {
-            Self::Empty => "empty",
-            Self::Underutilized => "underutilized",
-            Self::Unready => "unready",
-            Self::Replaced => "replaced",
-            Self::Expired => "expired",
-            Self::Drifted(_) => "drifted",
-            Self::AtRisk => "atrisk",
-        }
+        self.into()
     }
 }
 

@@ -116,7 +116,7 @@ fn translate(kind: Kind, item: &Item<'_>, serial: usize) -> Result<Translation> 
     let is_served = |stated: &str| {
         versions_of(kind).iter().any(|version| crate::Api { version, ..api_of(kind) }.api_version() == stated)
     };
-    let warning = item.api_version.stated().filter(|stated| *stated != served && !is_served(stated)).map(|stated| {
+    let warning = item.api_version.stated().filter(|stated| !is_served(stated)).map(|stated| {
         Warning::new(kind, key, format!("the API server has no {} for it: read as {served}", printable(stated)))
     });
     Ok((Some((object, view.awaits_admission())), warning))

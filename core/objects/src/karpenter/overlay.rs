@@ -1,6 +1,6 @@
 //! A NodeOverlay that is a plain discount, as a commitment.
 
-use plimsoll_model::{BadValue, CapacityType, Commitment, Name, Operator, Requirement, Selector, Warning, keys};
+use plimsoll_model::{BadValue, CapacityType, Commitment, Name, Selector, Warning, keys};
 
 use super::requirements::normalised;
 use super::views::{OverlaySpec, OverlayView};
@@ -31,11 +31,7 @@ impl Translation {
 }
 
 fn may_overlap(one: &Commitment, other: &Commitment) -> bool {
-    let excludes = |listed: &Requirement, test: &Requirement| match &listed.operator {
-        Operator::In(values) => listed.key == test.key && !values.iter().any(|it| test.operator.accepts(Some(it))),
-        _ => false,
-    };
-    !one.requirements.0.iter().any(|a| other.requirements.0.iter().any(|b| excludes(a, b) || excludes(b, a)))
+    !one.requirements.0.iter().any(|a| other.requirements.0.iter().any(|b| a.contradicts(b) || b.contradicts(a)))
 }
 
 impl OverlaySpec<'_> {
