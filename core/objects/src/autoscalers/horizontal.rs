@@ -155,7 +155,7 @@ impl ScalerView<'_> {
     fn horizontal(&self, id: &Id) -> Result<Horizontal> {
         let Self { metadata, spec, status } = self;
         let min = spec.min_replicas.count("spec.minReplicas")?.unwrap_or(1);
-        let max = needed(&spec.max_replicas, "spec.maxReplicas", min.max(1), LARGEST)?;
+        let max = spec.max_replicas.required_number("spec.maxReplicas", min.max(1)..=LARGEST)?;
         let mut metrics = each("spec.metrics", &spec.metrics, |metric| metric.metric(id, metadata.is_manifest()))?;
         let additions = if id.kind == ScalingKind::PodScaler { spec.additions(max)? } else { self.hpa_additions() };
         if metrics.is_empty() && additions.schedules.is_empty() {
@@ -196,13 +196,13 @@ impl Spec<'_> {
     /// What a PodScaler has beyond an HPA's spec.
     fn additions(&self, max: u32) -> Result<Horizontal> {
         let schedule = |own: &ScheduleView<'_>| {
-            let window = own.window.parsed("window")?.ok_or_else(|| Problem::new("window", "is required"))?;
-            Ok(Schedule { window, min: needed(&own.min_replicas, "minReplicas", 1, max)? })
+            let window = own.window.required_parsed("window")?;
+            Ok(Schedule { window, min: own.min_replicas.required_number("minReplicas", 1..=max)? })
         };
         let fallback = |own: &FallbackView<'_>| {
             let seconds = own.after_seconds.count("afterSeconds")?.unwrap_or(DEFAULT_FALLBACK_SECONDS);
             Ok(Fallback {
-                replicas: needed(&own.replicas, "replicas", 1, max)?,
+                replicas: own.replicas.required_number("replicas", 1..=max)?,
                 after: Duration::from_secs(seconds.into()),
             })
         };
@@ -219,10 +219,6 @@ impl Spec<'_> {
             ..Horizontal::default()
         })
     }
-}
-
-fn needed(text: &Scalar<'_>, field: &str, least: u32, most: u32) -> Result<u32> {
-    text.number(field, least..=most)?.ok_or_else(|| Problem::new(field, "is required"))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -324,12 +320,12 @@ impl RulesView<'_> {
             return Err(Problem::new("tolerance", BadValue::new(&self.tolerance, "zero or more")));
         }
         let policy = |policy: &PolicyView<'_>| {
-            let value = needed(&policy.value, "value", 1, LARGEST)?;
+            let value = policy.value.required_number("value", 1..=LARGEST)?;
             let step =
                 policy.r#type.one_of("type", &[("Pods", Step::Pods(value)), ("Percent", Step::Percent(value))])?;
             Ok(Policy {
                 step,
-                period: Duration::from_secs(needed(&policy.period_seconds, "periodSeconds", 1, 1800)?.into()),
+                period: Duration::from_secs(policy.period_seconds.required_number("periodSeconds", 1..=1800)?),
             })
         };
         Ok(Rules {

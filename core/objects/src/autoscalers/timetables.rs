@@ -154,11 +154,11 @@ impl CronFields<'_> {
     fn trigger(&self) -> Result<CronTrigger> {
         let zone = self.timezone.required("timezone")?;
         let cron = |field: &str, text: &Scalar<'_>| {
-            let cron: Cron = text.parsed(field)?.ok_or_else(|| Problem::new(field, "is required"))?;
+            let cron: Cron = text.required_parsed(field)?;
             cron.in_zone(&zone).map_err(|error| Problem::new("timezone", error))
         };
-        let replicas = self.desired_replicas.count("desiredReplicas")?;
-        let replicas = replicas.ok_or_else(|| Problem::new("desiredReplicas", "is required"))?;
+        let replicas =
+            self.desired_replicas.count("desiredReplicas")?.ok_or_else(|| Problem::missing("desiredReplicas"))?;
         Ok(CronTrigger { start: cron("start", &self.start)?, end: cron("end", &self.end)?, replicas })
     }
 }

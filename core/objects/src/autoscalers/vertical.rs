@@ -205,7 +205,7 @@ impl StartupBoost<'_> {
         let Some(cpu) = &self.cpu else { return Ok(None) };
         let duration = Duration::from_secs(cpu.duration_seconds.count("durationSeconds")?.unwrap_or(0).into());
         let (factor, millicores) = if cpu.r#type.one_of("type", &[("Factor", true), ("Quantity", false)])? {
-            (cpu.factor.number("factor", 1..=u32::MAX)?.ok_or_else(|| Problem::new("factor", "is required"))?, 0)
+            (cpu.factor.required_number("factor", 1..=u32::MAX)?, 0)
         } else {
             let added = cpu.quantity.parsed("quantity")?.map(Quantity::milli).filter(|added| *added >= 0);
             (1, added.ok_or_else(|| Problem::new("quantity", "is required, and must be zero or more"))?)

@@ -77,7 +77,7 @@ fn workload(workload: &Workload) -> Result<()> {
     containers(&template.resources).at("spec.template.spec")?;
     match workload.selector.as_ref().filter(|selector| !selector.0.is_empty()) {
         None if workload.kind == Kind::Job => Ok(()),
-        None => Err(Problem::new("spec.selector", "is required")),
+        None => Err(Problem::missing("spec.selector")),
         Some(selector) if selector.matches(&template.labels) => Ok(()),
         Some(selector) => {
             Err(Problem::new("spec.selector", format!("{selector} does not match the template's labels")))

@@ -38,7 +38,7 @@ pub(super) fn examine(source: &str, item: &Item<'_>, keep: &[&str], serial: usiz
     if item.kind.is_empty() {
         // Helm prints a few lines about the chart before the manifests, and a directory may hold its values.
         let is_stray = item.api_version.is_empty() && parse::<AnyObject>(item.json)? == AnyObject::default();
-        return if is_stray { Ok(None) } else { Err(Problem::new("kind", "is required")) };
+        return if is_stray { Ok(None) } else { Err(Problem::missing("kind")) };
     }
     // Unknown kinds are skipped, so a stray character would lose the object in silence.
     if let Some(stray) = item.kind.chars().find(|letter| !letter.is_ascii_alphanumeric() && *letter != '-') {
@@ -102,7 +102,7 @@ fn translate(kind: Kind, item: &Item<'_>, serial: usize) -> Result<Translation> 
     let key = match (metadata.name.stated(), metadata.generate_name.stated()) {
         (Some(name), _) => key_of(kind, &metadata.namespace, name),
         (None, Some(prefix)) => key_of(kind, &metadata.namespace, &format!("{prefix}{serial}")),
-        (None, None) => return Err(Problem::new("metadata.name", "is required")),
+        (None, None) => return Err(Problem::missing("metadata.name")),
     };
     let object = match view.translate(kind, key.clone()) {
         // The API server does not look inside a ConfigMap.

@@ -13,6 +13,10 @@ impl Problem {
     pub fn new(field: impl Display, message: impl Display) -> Self {
         Self { path: field.to_string(), message: message.to_string() }
     }
+
+    pub fn missing(field: &str) -> Self {
+        Self::new(field, "is required")
+    }
 }
 
 impl Display for Problem {

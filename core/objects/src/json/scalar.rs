@@ -34,7 +34,7 @@ impl Scalar<'_> {
     }
 
     pub fn required(&self, field: &str) -> Result<Name> {
-        self.stated_name().ok_or_else(|| Problem::new(field, "is required"))
+        self.stated_name().ok_or_else(|| Problem::missing(field))
     }
 
     /// Whether it is this word, in any case.
@@ -44,6 +44,10 @@ impl Scalar<'_> {
 
     pub fn parsed<T: FromStr<Err = BadValue>>(&self, field: &str) -> Result<Option<T>> {
         self.stated().map(str::parse).transpose().map_err(|error| Problem::new(field, error))
+    }
+
+    pub fn required_parsed<T: FromStr<Err = BadValue>>(&self, field: &str) -> Result<T> {
+        self.parsed(field)?.ok_or_else(|| Problem::missing(field))
     }
 
     pub fn number<T: FromStr + PartialOrd + Display>(
@@ -59,6 +63,14 @@ impl Scalar<'_> {
             })
         };
         self.stated().map(number).transpose()
+    }
+
+    pub fn required_number<T: FromStr + PartialOrd + Display>(
+        &self,
+        field: &str,
+        range: RangeInclusive<T>,
+    ) -> Result<T> {
+        self.number(field, range)?.ok_or_else(|| Problem::missing(field))
     }
 
     /// A non-negative `int32`.

@@ -41,7 +41,7 @@ impl Translation {
 }
 
 fn groups(pool: &str, spec: &PoolSpec<'_>, objects: &Objects, notes: &mut Vec<String>) -> Result<Vec<NodeGroup>> {
-    let template = spec.template.as_ref().ok_or_else(|| Problem::new("spec.template", "is required"))?;
+    let template = spec.template.as_ref().ok_or_else(|| Problem::missing("spec.template"))?;
     let annotations = settings(spec, template, notes).at("spec")?;
     let (open, custom) = open_spec(pool, template, objects).at("spec.template.spec")?;
     let mut choices = custom_labels(&custom, &open.labels, notes);

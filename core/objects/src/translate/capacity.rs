@@ -140,7 +140,7 @@ impl View for CapacityQuotaView<'_> {
     fn translate(&self, _: Kind, key: ObjectKey) -> Result<Object> {
         let Self { metadata, spec, status } = self;
         if spec.limits.resources.is_empty() && metadata.is_manifest() {
-            return Err(Problem::new("spec.limits.resources", "is required"));
+            return Err(Problem::missing("spec.limits.resources"));
         }
         Ok(Object::CapacityQuota(CapacityQuota {
             name: key.name,

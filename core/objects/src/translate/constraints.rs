@@ -123,7 +123,7 @@ impl PreferredNodes<'_> {
 }
 
 fn weight(weight: &Scalar<'_>) -> Result<i32> {
-    weight.number("weight", 1..=100)?.ok_or_else(|| Problem::new("weight", "is required"))
+    weight.required_number("weight", 1..=100)
 }
 
 impl PodTerm<'_> {
@@ -153,7 +153,7 @@ impl Spread<'_> {
         let max_skew = self.max_skew.number("maxSkew", positive())?;
         Ok(SpreadConstraint {
             topology_key: self.topology_key.required("topologyKey")?,
-            max_skew: max_skew.ok_or_else(|| Problem::new("maxSkew", "is required"))?,
+            max_skew: max_skew.ok_or_else(|| Problem::missing("maxSkew"))?,
             min_domains: self.min_domains.number("minDomains", positive())?.unwrap_or(1),
             required: self.when_unsatisfiable.one_of("whenUnsatisfiable", &actions)?,
             selector: pods,

@@ -150,7 +150,7 @@ impl View for RequestView<'_> {
     fn translate(&self, _: Kind, key: ObjectKey) -> Result<Object> {
         let (Self { metadata, spec, status }, parameters) = (self, &self.spec.parameters);
         let pod_sets = each("spec.podSets", &spec.pod_sets, |set| {
-            let count = set.count.number("count", 1..=u32::MAX)?.ok_or_else(|| Problem::new("count", "is required"))?;
+            let count = set.count.required_number("count", 1..=u32::MAX)?;
             Ok((set.pod_template_ref.name.required("podTemplateRef.name")?, count))
         })?;
         if pod_sets.is_empty() {

@@ -5,7 +5,7 @@ use plimsoll_model::{Condition, InstanceId, Kind, Node, Object, ObjectKey, Resou
 use super::annotations::DELAY_DELETION_PREFIX;
 use super::meta::resources;
 use super::{Metadata, View, mistakes, policy};
-use crate::json::{At, Map, Problem, Result, Scalar, each, views};
+use crate::json::{At, Map, Result, Scalar, each, views};
 use crate::marks::Signs;
 
 views! {
@@ -44,7 +44,7 @@ views! {
 
 impl TaintView<'_> {
     pub fn taint(&self) -> Result<Taint> {
-        let effect = self.effect.parsed("effect")?.ok_or_else(|| Problem::new("effect", "is required"))?;
+        let effect = self.effect.required_parsed("effect")?;
         Ok(Taint { key: self.key.required("key")?, value: self.value.name(), effect })
     }
 }
