@@ -1,12 +1,14 @@
 //! What one object of a file is, and whether the API server would take it.
 
+use plimsoll_model::autoscaling::ScalingKind;
 use plimsoll_model::{Kind, Object, ObjectKey, Warning, nearest_spelling};
+use serde_json::Value;
 
 use super::documents::Item;
-use super::error::printable;
+use super::error::{first_few, printable};
 use super::{Document, InputError, check, custom};
 use crate::api::group_of;
-use crate::json::{Present, Problem, Result, parse, views};
+use crate::json::{Present, Problem, Result, parse, unread_fields, views};
 use crate::translate::{Classes, Identity, Metadata, key_of, view};
 use crate::{api_of, kind_of, versions_of};
 
@@ -15,7 +17,7 @@ use crate::{api_of, kind_of, versions_of};
 pub(super) struct Found {
     pub object: Option<(Object, Option<Classes>)>,
     pub document: Option<Document>,
-    pub warning: Option<Warning>,
+    pub warnings: Vec<Warning>,
     /// A Deployment, or a workload of a kind that is not built in.
     pub workload: Option<Box<Document>>,
 }
@@ -59,7 +61,7 @@ pub(super) fn examine(source: &str, item: &Item<'_>, keep: &[&str], serial: usiz
         return Err(Problem::new("kind", format!("{:?} is not a kind; did you mean {kind}?", item.kind)));
     }
     if let Some(kind) = known {
-        (found.object, found.warning) = translate(kind, item, serial)?;
+        (found.object, found.warnings) = translate(kind, item, serial)?;
     }
     let document = || {
         let key = match &found.object {
@@ -82,9 +84,22 @@ pub(super) fn examine(source: &str, item: &Item<'_>, keep: &[&str], serial: usiz
     if let Some(likely) = (is_skipped && !is_custom).then(|| misspelt(&item.kind, keep)).flatten() {
         let object = printable(format_args!("{}/{}", item.kind, document()?.key));
         let message = format!("skipped, since there is no such kind; did you mean {likely}?");
-        return Ok(Some(Found { warning: Some(Warning { object, message }), ..found }));
+        return Ok(Some(Found { warnings: vec![Warning { object, message }], ..found }));
     }
-    Ok(Some(Found { document: is_kept.then(document).transpose()?, workload, ..found }))
+    let document = is_kept.then(document).transpose()?;
+    if let Some(scaler) = document.as_ref().filter(|own| own.scaling_kind() == Some(ScalingKind::PodScaler)) {
+        found.warnings.extend(unknown_fields(item, &scaler.key, scaler.stripped_scaling_object()));
+    }
+    Ok(Some(Found { document, workload, ..found }))
+}
+
+/// Every field of Plimsoll's own kinds is read, so one that is not in `read` is a mistake, which kubectl would refuse.
+fn unknown_fields(item: &Item<'_>, key: &ObjectKey, read: Option<Value>) -> Option<Warning> {
+    let paths = unread_fields(&read?, item.json);
+    (!paths.is_empty()).then(|| Warning {
+        object: printable(format_args!("{}/{key}", item.kind)),
+        message: format!("skipped what is not in the kind's schema: {}", first_few(paths.iter())),
+    })
 }
 
 /// The kind, among those built in and `others`, that this one is a misspelling of. Many real kinds are loosely alike.
@@ -94,7 +109,7 @@ pub(super) fn misspelt<'k>(kind: &str, others: &[&'k str]) -> Option<&'k str> {
     nearest_spelling(kind, others.iter().copied().chain(Kind::ALL.map(Kind::as_str)).filter(is_close))
 }
 
-type Translation = (Option<(Object, Option<Classes>)>, Option<Warning>);
+type Translation = (Option<(Object, Option<Classes>)>, Vec<Warning>);
 
 fn translate(kind: Kind, item: &Item<'_>, serial: usize) -> Result<Translation> {
     let view = view(kind, item.json)?;
@@ -107,7 +122,7 @@ fn translate(kind: Kind, item: &Item<'_>, serial: usize) -> Result<Translation> 
     let object = match view.translate(kind, key.clone()) {
         // The API server does not look inside a ConfigMap.
         Err(problem) if kind == Kind::ConfigMap => {
-            return Ok((None, Some(Warning::new(kind, printable(key), printable(problem)))));
+            return Ok((None, vec![Warning::new(kind, printable(key), printable(problem))]));
         }
         object => object?,
     };
@@ -117,9 +132,13 @@ fn translate(kind: Kind, item: &Item<'_>, serial: usize) -> Result<Translation> 
         versions_of(kind).iter().any(|version| crate::Api { version, ..api_of(kind) }.api_version() == stated)
     };
     let warning = item.api_version.stated().filter(|stated| !is_served(stated)).map(|stated| {
-        Warning::new(kind, key, format!("the API server has no {} for it: read as {served}", printable(stated)))
+        Warning::new(kind, &key, format!("the API server has no {} for it: read as {served}", printable(stated)))
     });
-    Ok((Some((object, view.awaits_admission())), warning))
+    let mut warnings = Vec::from_iter(warning);
+    if matches!(kind, Kind::NodeGroup | Kind::InstanceType | Kind::Commitment) {
+        warnings.extend(unknown_fields(item, &key, view.to_value()));
+    }
+    Ok((Some((object, view.awaits_admission())), warnings))
 }
 
 pub(super) fn refusal(source: &str, item: &Item<'_>, problem: Problem) -> InputError {

@@ -189,7 +189,7 @@ impl Reader<'_> {
     fn add(&mut self, source: &str, found: Found) {
         self.objects += 1;
         self.input.documents.extend(found.document);
-        self.input.warnings.extend(found.warning);
+        self.input.warnings.extend(found.warnings);
         let Some((object, classes)) = found.object else {
             return found.workload.into_iter().for_each(|document| self.custom.add(*document));
         };

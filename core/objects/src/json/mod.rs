@@ -3,6 +3,7 @@
 mod problem;
 mod scalar;
 mod shapes;
+mod unread;
 
 use plimsoll_model::Quantity;
 pub(crate) use problem::{At, Problem, Result, each};
@@ -11,6 +12,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 pub(crate) use shapes::*;
+pub(crate) use unread::unread_fields;
 
 /// Reads JSON. An error names the field: `spec.replicas: invalid type: ...`.
 pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {

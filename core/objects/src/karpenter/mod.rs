@@ -15,6 +15,7 @@ use plimsoll_model::{Commitment, Name, NodeGroup, ObjectKey, Warning};
 use serde_json::{Value, json};
 
 use self::views::{ClassView, OverlayView, PoolView};
+use crate::json::unread_fields;
 use crate::{Api, Document, InputError};
 
 /// This label names a node's NodePool.
@@ -104,21 +105,8 @@ impl Translation {
 
     /// Lists what the object's spec holds beyond its view, so that a field of a later Karpenter is not lost in silence.
     fn list_unread(&mut self, document: &Document) {
-        let (whole, mut paths) = (document.parse::<Value>().unwrap_or_default(), Vec::new());
-        missing_from(&strip(document).unwrap_or_default()["spec"], &whole["spec"], "spec", &mut paths);
+        let paths = unread_fields(&strip(document).unwrap_or_default(), &document.json);
         self.differences.extend(paths.iter().map(|path| warning(document, format!("{path} has no equal"))));
-    }
-}
-
-fn missing_from(part: &Value, whole: &Value, path: &str, found: &mut Vec<String>) {
-    match whole {
-        Value::Object(fields) => {
-            fields.iter().for_each(|(name, field)| missing_from(&part[name], field, &format!("{path}.{name}"), found));
-        }
-        Value::Array(items) => (items.iter().enumerate())
-            .for_each(|(index, item)| missing_from(&part[index], item, &format!("{path}[{index}]"), found)),
-        _ if part.is_null() && !whole.is_null() && whole != "" => found.push(path.into()),
-        _ => {}
     }
 }
 

@@ -108,6 +108,20 @@ fn doubtful_input_is_read_with_a_warning() {
 }
 
 #[test]
+fn a_misspelt_field_of_one_of_our_own_kinds_is_warned_of() {
+    for (kind, spec, field) in [
+        ("NodeGroup", "{requirements: [], template: {lables: {a: b}}}", "spec.template.lables.a"),
+        ("Commitment", "{discount: 28%, spendPerHr: 5}", "spec.spendPerHr"),
+        ("PodScaler", "{maxReplicas: 9, minReplica: 3, forecast: false, vertical: {}}", "spec.minReplica"),
+    ] {
+        let text = format!("apiVersion: plimsoll.dev/v1alpha1\nkind: {kind}\nmetadata: {{name: a}}\nspec: {spec}");
+        let warnings = Input::from_bytes("test.yaml", text.as_bytes(), &["PodScaler"]).unwrap().warnings;
+        let messages: Vec<_> = warnings.into_iter().map(|warning| warning.message).collect();
+        assert_eq!(messages, [format!("skipped what is not in the kind's schema: {field}")]);
+    }
+}
+
+#[test]
 fn a_kept_kind_in_the_wrong_case_is_refused() {
     let read = Input::from_bytes("s.yaml", b"apiVersion: plimsoll.dev/v1alpha1\nkind: scenario", &["Scenario"]);
     assert!(read.unwrap_err().to_string().ends_with("did you mean Scenario?"));
