@@ -1,15 +1,13 @@
 //! The cluster's version, its APIs, and who else scales it.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::api::coordination::v1::Lease;
-use plimsoll_controller::{Api, Collection, Failure, find_other_autoscalers};
-use plimsoll_model::KubernetesVersion;
-use plimsoll_model::{Kind, Time};
-use plimsoll_objects::{api_of, versions_of};
-
+use plimsoll_controller::{Api, Collection, Discovery, Failure, find_other_autoscalers};
+use plimsoll_model::autoscaling::ScalingKind;
+use plimsoll_model::{Kind, KubernetesVersion, Time};
+use plimsoll_objects::{api_of, scaling_api, versions_of};
 use serde_json::Value;
 
 use super::Finding;
@@ -42,34 +40,42 @@ fn judge_version(version: &str) -> Finding {
 
 const OWN_API: &str = "/apis/plimsoll.dev/v1alpha1";
 
-/// Returns the kinds of which the server has no version.
-pub async fn unserved_kinds(api: &Api) -> Vec<Kind> {
-    let (mut unserved, mut documents) = (Vec::new(), BTreeMap::new());
-    for kind in Kind::ALL.into_iter().filter(|kind| api_of(*kind).group.contains('.') && *kind != Kind::NodeGroup) {
-        let (group, mut is_served) = (api_of(kind).group, false);
-        for version in versions_of(kind) {
-            let url = format!("/apis/{group}/{version}");
-            if !documents.contains_key(&url) {
-                documents.insert(url.clone(), api.find_url(&url).await.ok().flatten().unwrap_or_default());
-            }
-            is_served |= items_at(&documents[&url], "/resources").any(|resource| resource["kind"] == kind.as_str());
+/// Whether the server has any version of the kind.
+async fn serves_kind(discovery: &Discovery<'_>, kind: Kind) -> bool {
+    for version in versions_of(kind) {
+        if discovery.serves(api_of(kind).group, version, kind.as_str()).await {
+            return true;
         }
-        unserved.extend((!is_served).then_some(kind));
+    }
+    false
+}
+
+pub async fn serves_scaling(discovery: &Discovery<'_>, kind: ScalingKind) -> bool {
+    let api = scaling_api(kind);
+    discovery.serves(api.group, api.version, kind.as_str()).await
+}
+
+/// Returns the kinds of which the server has no version.
+pub async fn unserved_kinds(discovery: &Discovery<'_>) -> Vec<Kind> {
+    let mut unserved = Vec::new();
+    for kind in Kind::ALL.into_iter().filter(|kind| api_of(*kind).group.contains('.') && *kind != Kind::NodeGroup) {
+        if !serves_kind(discovery, kind).await {
+            unserved.push(kind);
+        }
     }
     unserved
 }
 
 /// Whether the CRDs are of a release that has open groups.
-pub async fn has_open_groups(api: &Api) -> bool {
-    let served = api.find_url(OWN_API).await.ok().flatten().unwrap_or_default();
-    items_at(&served, "/resources").any(|resource| resource["kind"] == Kind::Commitment.as_str())
+pub async fn has_open_groups(discovery: &Discovery<'_>) -> bool {
+    serves_kind(discovery, Kind::Commitment).await
 }
 
-pub async fn apis(api: &Api, options: &Options) -> Vec<Finding> {
+pub async fn apis(api: &Api, discovery: &Discovery<'_>, options: &Options) -> Vec<Finding> {
     let serves = async |path| matches!(api.find_url(path).await, Ok(Some(_)));
     let install = "plimsoll crds | kubectl apply -f -";
     let crds = match options.cloud {
-        _ if has_open_groups(api).await => Finding::ok("Plimsoll's CRDs are installed"),
+        _ if has_open_groups(discovery).await => Finding::ok("Plimsoll's CRDs are installed"),
         _ if serves(OWN_API).await => {
             Finding::warning("the CRDs are an earlier release's, and lack open groups and commitments", install)
         }

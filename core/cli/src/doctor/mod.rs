@@ -13,7 +13,7 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use plimsoll_controller::Api;
+use plimsoll_controller::{Api, Discovery};
 
 pub use self::cluster::{holder_of, lease_holder};
 use crate::flags::{Flags, hide_controller_flags};
@@ -67,18 +67,19 @@ pub async fn doctor(args: DoctorArgs) -> Result<()> {
     let config = options.connection.config().await?;
     let api = Api::new(config.clone())?;
     let version = cluster::version(&api).await?;
+    let discovery = Discovery::new(&api);
     let flags = options.warnings.iter().map(|warning| Finding::warning(warning, "remove the flag"));
     let suspect_values = options.suspect_values().into_iter().map(|(fact, fix)| Finding::problem(fact, fix));
     let sections = [
         ("Flags", flags.chain(suspect_values).collect()),
-        ("Kubernetes", [version].into_iter().chain(cluster::apis(&api, &options).await).collect()),
-        ("Rights", rights::check(&api, &options, args.service_account.as_deref()).await),
+        ("Kubernetes", [version].into_iter().chain(cluster::apis(&api, &discovery, &options).await).collect()),
+        ("Rights", rights::check(&api, &discovery, &options, args.service_account.as_deref()).await),
         #[cfg(feature = "clusterapi")]
         ("Management cluster", cluster_api::check(&api, &options, args.service_account.as_deref()).await),
         ("State and controls", controls::check(&api, &options.settings).await),
         ("Other autoscalers", cluster::other_autoscalers(&api, &options).await),
         ("Node groups", groups::check(&api, &config, &options).await),
-        ("Pod scaling", pods::check(&api, &options).await),
+        ("Pod scaling", pods::check(&api, &discovery, &options).await),
     ];
 
     let mut out = output::stdout();

@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
-use plimsoll_controller::{Api, Collection, probe_prometheus};
+use plimsoll_controller::{Api, Collection, Discovery, probe_prometheus};
 use plimsoll_model::Kind;
 use plimsoll_model::autoscaling::{HpaMode, SCALING_DISABLED, ScalingKind, VpaMode, is_trouble};
 use plimsoll_objects::scaling_api;
 use serde_json::Value;
 
 use super::Finding;
+use super::cluster::serves_scaling;
 use crate::api::{items_at, key_of, select, text_at};
 use crate::flags::Options;
 
-pub async fn check(api: &Api, options: &Options) -> Vec<Finding> {
+pub async fn check(api: &Api, discovery: &Discovery<'_>, options: &Options) -> Vec<Finding> {
     let settings = &options.settings.pods;
     // A missing right is a finding of its own.
     let list = async |kind| select(api, &Collection::of_scaling(kind, None), |_| true).await.unwrap_or_default();
@@ -27,7 +28,7 @@ pub async fn check(api: &Api, options: &Options) -> Vec<Finding> {
         findings.push(built_in_controller(&hpas));
     }
     if settings.vpa != VpaMode::Off {
-        findings.push(vpa_crds(api).await);
+        findings.push(vpa_crds(discovery).await);
         findings.extend(vpa_controllers(api).await);
         findings.extend(reported_problems(ScalingKind::Vpa, &list(ScalingKind::Vpa).await));
     }
@@ -100,15 +101,10 @@ fn built_in_controller(hpas: &[Value]) -> Finding {
     }
 }
 
-pub async fn serves(api: &Api, kind: ScalingKind) -> bool {
-    let served = api.find_url(&format!("/apis/{}", scaling_api(kind).api_version())).await;
-    items_at(&served.ok().flatten().unwrap_or_default(), "/resources").any(|own| own["kind"] == kind.as_str())
-}
-
-async fn vpa_crds(api: &Api) -> Finding {
+async fn vpa_crds(discovery: &Discovery<'_>) -> Finding {
     let mut missing = Vec::new();
     for kind in [ScalingKind::Vpa, ScalingKind::Checkpoint] {
-        missing.extend((!serves(api, kind).await).then_some(kind.as_str()));
+        missing.extend((!serves_scaling(discovery, kind).await).then_some(kind.as_str()));
     }
     if missing.is_empty() {
         return Finding::ok("the VPA's CRDs are installed");

@@ -1,14 +1,13 @@
 //! The rights that `run` uses with these flags, put to the API server one by one.
 
 use futures::future::try_join_all;
-use plimsoll_controller::{Api, Collection, Failure};
+use plimsoll_controller::{Api, Collection, Discovery, Failure};
 use plimsoll_model::Kind;
 use plimsoll_model::autoscaling::{HpaMode, ScalingKind, VpaMode};
 use plimsoll_objects::api_of;
 use serde_json::{Value, json};
 
-use super::cluster::{has_open_groups, unserved_kinds};
-use super::pods::serves;
+use super::cluster::{has_open_groups, serves_scaling, unserved_kinds};
 use super::{Finding, Severity};
 use crate::clouds::Cloud;
 use crate::flags::Options;
@@ -152,9 +151,14 @@ fn pod_scaling(options: &Options) -> Vec<Purpose> {
     all.into_iter().filter_map(|(is_on, purpose)| is_on.then_some(purpose)).collect()
 }
 
-pub async fn check(api: &Api, options: &Options, service_account: Option<&str>) -> Vec<Finding> {
-    let mut purposes = purposes(options, has_open_groups(api).await, &unserved_kinds(api).await);
-    if options.settings.pods.timetables && serves(api, ScalingKind::ScaledObject).await {
+pub async fn check(
+    api: &Api,
+    discovery: &Discovery<'_>,
+    options: &Options,
+    service_account: Option<&str>,
+) -> Vec<Finding> {
+    let mut purposes = purposes(options, has_open_groups(discovery).await, &unserved_kinds(discovery).await);
+    if options.settings.pods.timetables && serves_scaling(discovery, ScalingKind::ScaledObject).await {
         let rights = vec![right("list,watch", "scaledobjects.keda.sh")];
         purposes.push(Purpose("buy ahead of KEDA's cron triggers", Severity::Warning, rights));
     }

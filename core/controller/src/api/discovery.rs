@@ -1,4 +1,4 @@
-//! Finds where the API server serves a kind that an autoscaler names.
+//! Finds whether and where the API server serves a kind.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -31,6 +31,11 @@ impl<'a> Discovery<'a> {
         Self { api, by_url: Mutex::default() }
     }
 
+    /// A version whose document cannot be read serves nothing.
+    pub async fn serves(&self, group: &str, version: &str, kind: &str) -> bool {
+        matches!(self.plural(group, version, kind).await, Ok(Some(_)))
+    }
+
     pub async fn scale_of(&self, target: &Target) -> Result<ObjectRef, Failure> {
         let Served { group, version, plural } = self.resource(target).await?;
         let collection = Collection::dynamic(&group, &version, &plural, Some(&target.key.namespace));
@@ -44,12 +49,8 @@ impl<'a> Discovery<'a> {
         }
         let group = Self::segment(&target.group);
         for version in self.versions(&target.group).await? {
-            let url = if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
-            let document = self.read(url).await?;
-            let of_kind =
-                document["resources"].as_array().into_iter().flatten().filter(|own| own["kind"] == *target.kind);
-            if let Some(plural) = of_kind.filter_map(|own| own["name"].as_str()).find(|name| !name.contains('/')) {
-                return Ok(Served { group, version, plural: Self::segment(plural) });
+            if let Some(plural) = self.plural(&group, &version, &target.kind).await? {
+                return Ok(Served { group, version, plural });
             }
         }
         Err(Failure::new(404, format!("the API group {:?} has no kind {}", target.group, target.kind)))
@@ -68,6 +69,13 @@ impl<'a> Discovery<'a> {
     /// Escapes text as one part of a URL's path.
     pub(crate) fn segment(text: &str) -> String {
         url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+    }
+
+    async fn plural(&self, group: &str, version: &str, kind: &str) -> Result<Option<String>, Failure> {
+        let url = if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
+        let document = self.read(url).await?;
+        let of_kind = document["resources"].as_array().into_iter().flatten().filter(|own| own["kind"] == *kind);
+        Ok(of_kind.filter_map(|own| own["name"].as_str()).find(|name| !name.contains('/')).map(Self::segment))
     }
 
     async fn read(&self, url: String) -> Result<Arc<Value>, Failure> {
