@@ -78,3 +78,13 @@ pub fn text_at<'a>(object: &'a Value, pointer: &str) -> &'a str {
 pub fn items_at<'a>(object: &'a Value, pointer: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
     object.pointer(pointer).and_then(Value::as_array).into_iter().flatten()
 }
+
+/// The images of a Deployment's containers. One that is scaled to zero runs none.
+pub fn running_images(deployment: &Value) -> impl Iterator<Item = &str> {
+    let containers = items_at(deployment, "/spec/template/spec/containers");
+    containers.filter(move |_| deployment["spec"]["replicas"] != 0).map(|container| text_at(container, "/image"))
+}
+
+pub fn stop_command(deployment: &ObjectKey) -> String {
+    format!("kubectl -n {} scale deployment/{} --replicas=0", deployment.namespace, deployment.name)
+}

@@ -17,8 +17,8 @@ use plimsoll_provider::staying;
 use serde_json::{Value, json};
 
 use crate::api::{items_at, key_of, select, text_at};
-use crate::doctor::lease_holder;
 use crate::flags::{Flags, Options};
+use crate::lease::lease_holder;
 use crate::output::{self, Out, Safe, counted};
 
 #[derive(Args)]

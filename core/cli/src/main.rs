@@ -9,6 +9,7 @@ mod explain;
 mod flags;
 mod import;
 mod inputs;
+mod lease;
 mod output;
 mod plan;
 mod pods;

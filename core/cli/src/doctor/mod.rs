@@ -6,6 +6,7 @@ mod cluster_api;
 mod controls;
 mod groups;
 mod open_groups;
+mod other_autoscalers;
 mod pods;
 mod rights;
 
@@ -15,7 +16,6 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use plimsoll_controller::{Api, Discovery};
 
-pub use self::cluster::{holder_of, lease_holder};
 use crate::flags::{Flags, hide_controller_flags};
 use crate::output::{self, Safe, counted};
 
@@ -77,7 +77,7 @@ pub async fn doctor(args: DoctorArgs) -> Result<()> {
         #[cfg(feature = "clusterapi")]
         ("Management cluster", cluster_api::check(&api, &options, args.service_account.as_deref()).await),
         ("State and controls", controls::check(&api, &options.settings).await),
-        ("Other autoscalers", cluster::other_autoscalers(&api, &options).await),
+        ("Other autoscalers", other_autoscalers::check(&api, &options).await),
         ("Node groups", groups::check(&api, &config, &options).await),
         ("Pod scaling", pods::check(&api, &discovery, &options).await),
     ];

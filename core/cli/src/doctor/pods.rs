@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::Finding;
 use super::cluster::serves_scaling;
-use crate::api::{items_at, key_of, select, text_at};
+use crate::api::{items_at, key_of, running_images, select, stop_command, text_at};
 use crate::flags::Options;
 
 pub async fn check(api: &Api, discovery: &Discovery<'_>, options: &Options) -> Vec<Finding> {
@@ -117,15 +117,14 @@ async fn vpa_crds(discovery: &Discovery<'_>) -> Finding {
 
 async fn vpa_controllers(api: &Api) -> Vec<Finding> {
     let is_vpa_controller = |deployment: &Value| {
-        let mut images = items_at(deployment, "/spec/template/spec/containers").map(|own| text_at(own, "/image"));
         let programs = ["vpa-recommender", "vpa-updater", "vpa-admission-controller"];
-        deployment["spec"]["replicas"] != 0 && images.any(|image| programs.iter().any(|own| image.contains(own)))
+        running_images(deployment).any(|image| programs.iter().any(|own| image.contains(own)))
     };
     let finding = |deployment: &Value| {
         let key = key_of(deployment);
         Finding::warning(
             format!("Deployment {key} runs one of the VPA's own controllers, which may act on the same VPAs"),
-            format!("kubectl -n {} scale deployment/{} --replicas=0", key.namespace, key.name),
+            stop_command(&key),
         )
     };
     select(api, &Collection::of(Kind::Deployment, None), is_vpa_controller)

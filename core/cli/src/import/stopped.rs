@@ -6,8 +6,8 @@ use plimsoll_controller::{Api, Collection};
 use plimsoll_model::Kind;
 use serde_json::Value;
 
-use crate::api::{items_at, key_of, select, text_at};
-use crate::doctor::holder_of;
+use crate::api::{items_at, key_of, select, stop_command, text_at};
+use crate::lease::holder_of;
 
 const LEASE: &str = "karpenter-leader-election";
 
@@ -16,11 +16,7 @@ pub async fn expect_no_leader(api: &Api) -> Result<()> {
     let would_run = |it: &Value| it["spec"]["replicas"] != 0 && is_karpenter(&it["spec"]["template"]);
     let deployments = select(api, &Collection::of(Kind::Deployment, None), would_run).await;
     if let Some(key) = deployments.context("cannot check whether Karpenter is deployed")?.first().map(key_of) {
-        bail!(
-            "Deployment {key} runs Karpenter; suspend whatever syncs it, then: kubectl -n {} scale deployment/{} --replicas=0",
-            key.namespace,
-            key.name
-        );
+        bail!("Deployment {key} runs Karpenter; suspend whatever syncs it, then: {}", stop_command(&key));
     }
     let leases = Collection::typed::<Lease>(None).with_fields(format!("metadata.name={LEASE}"));
     let leases = select(api, &leases, |_| true).await.context("cannot check Karpenter's Lease")?;
