@@ -7,14 +7,16 @@ mod clouds;
 mod doctor;
 mod explain;
 mod flags;
+#[cfg(test)]
+mod fuzz;
 mod import;
 mod inputs;
 mod lease;
 mod output;
 mod plan;
-mod pods;
 mod recommend;
 mod run;
+mod series;
 #[cfg(feature = "docker")]
 mod serve_docker;
 mod simulate;

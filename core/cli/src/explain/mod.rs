@@ -1,5 +1,6 @@
 //! `plimsoll explain`: why a pod waits or a node stays, and what would change that.
 
+mod autoscaler;
 mod gang;
 mod node;
 mod pod;
@@ -18,7 +19,6 @@ use crate::flags::{BadFlag, Flags, hide_controller_flags};
 use crate::inputs::Source;
 use crate::output::{self, Safe};
 use crate::plan::Evaluation;
-use crate::pods;
 
 #[derive(Args)]
 #[command(mut_args = yield_namespace)]
@@ -63,7 +63,7 @@ pub async fn explain(args: ExplainArgs) -> Result<()> {
     let (scaling, general) = (ScalingKind::named(kind), &mut options.settings.general);
     general.provisioning_requests |= kind == Kind::ProvisioningRequest.as_str();
     general.capacity_buffers |= kind == Kind::CapacityBuffer.as_str();
-    let note = scaling.and_then(|kind| pods::explain::turn_on(kind, &mut options.settings.pods));
+    let note = scaling.and_then(|kind| autoscaler::turn_on(kind, &mut options.settings.pods));
     let inputs = args.source.read(&options).await?;
     let usual = inputs.config.as_ref().map_or("default", |config| &config.default_namespace);
     // A plan names pods as NAMESPACE/NAME, and that should paste.
@@ -73,7 +73,7 @@ pub async fn explain(args: ExplainArgs) -> Result<()> {
     let evaluation = Evaluation::new(&inputs, &options.settings);
     let mut out = output::stdout();
     match scaling {
-        Some(kind) => pods::explain::explain(&mut out, &evaluation, &Id { kind, key: key.clone() })?,
+        Some(kind) => autoscaler::explain(&mut out, &evaluation, &Id { kind, key: key.clone() })?,
         None if kind == "Pod" => pod::explain(&mut out, &evaluation, &key)?,
         None if kind == "Node" => node::explain(&mut out, &evaluation, &key.name)?,
         None => gang::explain(&mut out, &evaluation, kind, &key)?,
@@ -108,7 +108,7 @@ async fn last_event(api: &Api, kind: &str, key: &ObjectKey) -> Option<String> {
     Some(format!("{message} ({reason}, {time})"))
 }
 
-pub fn not_found<'a>(noun: &str, wanted: &str, known: impl IntoIterator<Item = &'a str>) -> anyhow::Error {
+fn not_found<'a>(noun: &str, wanted: &str, known: impl IntoIterator<Item = &'a str>) -> anyhow::Error {
     let hint = nearest_spelling(wanted, known).map(|near| format!("; did you mean {}?", Safe(near)));
     anyhow!("there is no {noun} {}{}", Safe(wanted), hint.unwrap_or_default())
 }

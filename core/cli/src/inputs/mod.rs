@@ -2,6 +2,7 @@
 
 mod inferred;
 pub mod karpenter;
+pub mod pods;
 pub mod snapshot;
 
 use std::path::PathBuf;
@@ -20,10 +21,10 @@ use serde_json::Value;
 
 pub use self::inferred::{can_infer_groups, infer_groups};
 use self::karpenter::Like;
+use self::pods::PodInput;
 use self::snapshot::SnapshotRecord;
 use crate::clouds::Cloud;
 use crate::flags::Options;
-use crate::pods::PodInput;
 
 #[derive(Args)]
 pub struct Source {

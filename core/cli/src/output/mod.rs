@@ -3,6 +3,7 @@
 pub mod costs;
 mod escape;
 pub mod logs;
+pub mod page;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};

@@ -20,9 +20,8 @@ use plimsoll_pod_scaler::Decisions;
 use self::savings::Savings;
 pub use self::table::describe_room;
 use crate::flags::{Flags, hide_controller_flags};
-use crate::inputs::{Inputs, Source};
+use crate::inputs::{Inputs, Source, pods};
 use crate::output::{self, Format};
-use crate::pods;
 
 #[derive(Args)]
 #[command(mut_args = hide_controller_flags)]

@@ -5,8 +5,8 @@ use plimsoll_pod_scaler::advice::{Advice, State};
 
 use super::bill::Bill;
 use super::{Findings, words};
+use crate::output::page::document;
 use crate::output::{Safe, monthly};
-use crate::simulate::report::document;
 
 pub fn page(findings: &Findings) -> String {
     let body = html! {

@@ -14,8 +14,8 @@ use plimsoll_pod_scaler::advice::Survey;
 
 use crate::inputs::Inputs;
 use crate::output::counted;
-use crate::simulate::series::usage::{UsageError, UsageFile};
-use crate::simulate::series::{DateOrder, DecimalMark, Hints};
+use crate::series::usage::{UsageError, UsageFile};
+use crate::series::{DateOrder, DecimalMark, Hints};
 
 const ADVICE: &str = "pass --prometheus-url or --usage";
 

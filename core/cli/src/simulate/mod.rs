@@ -3,13 +3,12 @@
 mod costs;
 mod figures;
 mod json;
-pub mod report;
+mod report;
 mod run;
 mod scaling;
 #[cfg(test)]
 mod scaling_tests;
 mod scenario;
-pub mod series;
 #[cfg(test)]
 mod tests;
 mod text;

@@ -1,8 +1,9 @@
 //! Scenarios whose load is CPU, memory or a metric. The demo's `web` has an HPA on CPU, and its `ledger` has none.
 
-use super::tests::{mangled, scenario_with};
+use super::tests::scenario_with;
 use super::timeline::Topic;
 use super::*;
+use crate::fuzz::mangled;
 
 const CPU: &str = "{workload: web, resource: cpu, steps: [{at: 0, value: 7}]}";
 const VPA: &str = "{apiVersion: autoscaling.k8s.io/v1, kind: VerticalPodAutoscaler, metadata: {name: web}, spec: \

@@ -1,40 +1,23 @@
-//! One self-contained HTML page: no script, and nothing fetched.
+//! The runs as one HTML page.
 
 mod chart;
 mod workloads;
 
 use std::cmp::Reverse;
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 use plimsoll_model::Resources;
 
 use self::chart::{COLOURS, Trace, chart};
 use super::figures::{Figure, dollars, figures};
 use super::run::{Run, Sample};
 use super::scenario::Scenario;
+use crate::output::page::document;
 use crate::output::{Safe, costs, counted};
 
 const MOST_EVENTS: usize = 3000;
 
-/// The whole document around `body`.
-pub fn document(title: &str, body: Markup) -> String {
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { (Safe(title)) }
-                style { (PreEscaped(include_str!("style.css"))) }
-            }
-            body { (body) }
-        }
-    };
-    page.into_string()
-}
-
-pub(super) fn page(scenario: &Scenario, runs: &[Run<'_>]) -> String {
+pub fn page(scenario: &Scenario, runs: &[Run<'_>]) -> String {
     let has_gpus = runs.iter().flat_map(|run| &run.samples).any(|sample| sample.demand.gpus() > 0);
     let body = html! {
         header {

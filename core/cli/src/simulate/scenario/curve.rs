@@ -7,7 +7,7 @@ use plimsoll_model::{Time, format_duration};
 
 use super::error::FieldError;
 use super::spec::{self, Text};
-use crate::simulate::series::{Hints, Series};
+use crate::series::{Hints, Series};
 
 /// A ramp moves as often as the HPA controller syncs.
 const RAMP_STEP: Duration = Duration::from_secs(15);

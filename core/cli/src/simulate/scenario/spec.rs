@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::faults::Fault;
-use crate::simulate::series::{DateOrder, DecimalMark};
+use crate::series::{DateOrder, DecimalMark};
 
 #[derive(Deserialize)]
 pub struct Object {

@@ -55,7 +55,7 @@ fn the_hour_is_kept_however_it_is_written() {
 
 #[test]
 fn every_time_and_value_in_the_manual_is_read() {
-    let manual = include_str!("../../../../../docs/simulation.md");
+    let manual = include_str!("../../../../docs/simulation.md");
     let examples = |title: &str| {
         let row = manual.lines().find_map(|line| line.strip_prefix(&format!("| {title} | "))).unwrap();
         Vec::from_iter(row.split('`').skip(1).step_by(2).filter(|example| has_digit(example)))
@@ -127,7 +127,7 @@ fn what_is_ambiguous_or_wrong_is_named_with_its_line_and_its_fix() {
 #[test]
 fn a_mangled_file_is_refused_or_gives_a_sound_series() {
     let seeds = [CLEAN, "Zeit;n\n13.01.26 9:00 PM;1.200,5\n", "hours\tn\n1\t2\n3\t4\n", "1h,1\n09:30+01:00,2\n"];
-    for mangled in crate::simulate::tests::mangled(&seeds, 5000) {
+    for mangled in crate::fuzz::mangled(&seeds, 5000) {
         if let Ok(Series { points, .. }) = Series::parse(&mangled, Hints::default()) {
             let text = String::from_utf8_lossy(&mangled);
             assert!(!points.is_empty() && points.is_sorted_by(|a, b| a.0 < b.0), "{text:?}");

@@ -1,7 +1,5 @@
 //! Pod scaling in one-off commands: one sync with no history to hold it back.
 
-pub mod explain;
-
 use anyhow::Result;
 use plimsoll_controller::{Api, MetricsReader};
 use plimsoll_engine::NodeCapacity;
@@ -10,14 +8,14 @@ use plimsoll_model::autoscaling::{Id, PodSettings, Query, ScalingObject};
 use plimsoll_model::{Cluster, Pause, Pod, Time, Warning};
 use plimsoll_pod_scaler::{Decisions, Readings, Scaler, View};
 
+use super::Inputs;
 use crate::flags::Options;
-use crate::inputs::Inputs;
 use crate::output::counted;
 
 #[derive(Default)]
 pub struct PodInput {
     settings: PodSettings,
-    objects: Vec<ScalingObject>,
+    pub objects: Vec<ScalingObject>,
     readings: Readings,
     pause: Pause,
     now: Time,
@@ -55,7 +53,6 @@ impl PodInput {
                 let reader = MetricsReader::new(Api::new(config.clone())?, &options.controller.pods)?;
                 input.read_live(&reader, &inputs.cluster, inputs.now).await;
             }
-
             None => presume_started(&mut inputs.cluster),
         }
         Ok(input)

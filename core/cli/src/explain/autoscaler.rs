@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use plimsoll_model::autoscaling::{HpaMode, Id, PodSettings, ScalingKind, ScalingObject, VpaMode};
 
-use crate::explain::not_found;
+use super::not_found;
 use crate::output::{Out, Safe, counted};
 use crate::plan::Evaluation;
 

@@ -76,7 +76,7 @@ impl UsageFile {
         Self::parse(&read_file(path)?, hints)
     }
 
-    pub(super) fn parse(bytes: &[u8], hints: Hints<'_>) -> Result<Self, UsageError> {
+    fn parse(bytes: &[u8], hints: Hints<'_>) -> Result<Self, UsageError> {
         let mut table = Table::parse(&encoding_rs::UTF_8.decode(bytes).0)?;
         table.join_units(|title| words(title).any(|word| ["pod", "workload", "deployment"].contains(&word.as_str())));
         let missing = |title| UsageError::MissingColumn(title, table.choices());
