@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use plimsoll_controller::{Api, Collection, Discovery, probe_prometheus};
-use plimsoll_model::Kind;
 use plimsoll_model::autoscaling::{HpaMode, SCALING_DISABLED, ScalingKind, VpaMode, is_trouble};
+use plimsoll_model::{Kind, ObjectKey};
 use plimsoll_objects::scaling_api;
 use serde_json::Value;
 
@@ -13,6 +13,7 @@ use super::Finding;
 use super::cluster::serves_scaling;
 use crate::api::{items_at, key_of, running_images, select, stop_command, text_at};
 use crate::flags::Options;
+use crate::output::and_more;
 
 pub async fn check(api: &Api, discovery: &Discovery<'_>, options: &Options) -> Vec<Finding> {
     let settings = &options.settings.pods;
@@ -67,10 +68,9 @@ fn reported_problems(kind: ScalingKind, autoscalers: &[Value]) -> Vec<Finding> {
         }
     }
     let finding = |(reason, all): (&str, BTreeMap<_, _>)| {
-        let (key, message): (&plimsoll_model::ObjectKey, _) = all.first_key_value()?;
-        let more = if all.len() > 1 { format!(" and {} more", all.len() - 1) } else { String::new() };
+        let (key, message): (&ObjectKey, _) = all.first_key_value()?;
         Some(Finding::warning(
-            format!("{} {key}{more}: {reason}: {message}", kind.as_str()),
+            format!("{} {}: {reason}: {message}", kind.as_str(), and_more(key, all.len())),
             format!("kubectl -n {} describe {}/{}", key.namespace, scaling_api(kind).plural, key.name),
         ))
     };

@@ -10,13 +10,12 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::{Arg, Args, Subcommand};
 use plimsoll_controller::Api;
-use plimsoll_model::Warning;
 use plimsoll_objects::karpenter::KINDS;
 use plimsoll_objects::{Input, commitment_object, open_group_object, yaml_document};
 
 use crate::flags::{BadFlag, Flags};
 use crate::inputs::karpenter;
-use crate::output::{self, Safe};
+use crate::output;
 
 #[derive(Subcommand)]
 pub enum Import {
@@ -65,7 +64,7 @@ pub async fn import(Import::Karpenter(args): Import) -> Result<()> {
     let mut notes: Vec<_> = [warnings, translation.differences, translation.replaced].concat();
     notes.sort();
     notes.dedup();
-    notes.iter().for_each(|Warning { object, message }| output::warn(Safe(format_args!("{object}: {message}"))));
+    notes.iter().for_each(output::warn_about);
     ensure!(
         !translation.groups.is_empty() || !translation.commitments.is_empty(),
         "there is no NodePool of karpenter.sh/v1 in {}",

@@ -10,7 +10,7 @@ use plimsoll_pod_scaler::{Decisions, Readings, Scaler, View};
 
 use super::Inputs;
 use crate::flags::Options;
-use crate::output::counted;
+use crate::output::likewise;
 
 #[derive(Default)]
 pub struct PodInput {
@@ -41,8 +41,7 @@ impl PodInput {
             }
         }
         inputs.warnings.extend(untimed.split_first().map(|(first, rest)| {
-            let more =
-                if rest.is_empty() { String::new() } else { format!(" (likewise {})", counted(rest.len(), "other")) };
+            let more = likewise(rest.len());
             let message =
                 format!("its scheduled pods are not counted; pass --now with a time just before they come{more}");
             Warning { object: first.to_string(), message }

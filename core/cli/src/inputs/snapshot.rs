@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::Inputs;
 use super::karpenter::{self, Like};
 use crate::flags::{Flags, hide_controller_flags};
-use crate::output::{self, Safe};
+use crate::output;
 
 pub const API_VERSION: &str = "plimsoll.dev/v1alpha1";
 pub const KIND: &str = "Snapshot";
@@ -107,7 +107,7 @@ pub async fn snapshot(args: SnapshotArgs) -> Result<()> {
     } else {
         let kinds = [&Kind::ALL.map(Kind::as_str)[..], &ScalingKind::ALL.map(ScalingKind::as_str), &KINDS].concat();
         let Input { documents, warnings, .. } = Input::read(&args.files, &kinds)?;
-        warnings.iter().for_each(|warning| output::warn(Safe(format_args!("{}: {}", warning.object, warning.message))));
+        warnings.iter().for_each(output::warn_about);
         karpenter::translate(&documents, false)?;
         for document in &documents {
             kind_of(&document.api_version, &document.kind).inspect(|kind| keep(*kind, &document.json));

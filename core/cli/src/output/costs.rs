@@ -5,10 +5,9 @@ use std::io::{self, Write};
 use plimsoll_planner::{CostSplit, Share};
 use serde_json::{Value, json};
 
-use super::{Out, Safe};
+use super::{Out, Safe, rounded};
 
 pub fn json(costs: &CostSplit) -> Value {
-    let rounded = |amount: f64| (amount * 1e6).round() / 1e6;
     let share = |Share { cause, amount, .. }: &Share| {
         let (message, remedy) = (cause.to_string(), cause.remedy());
         json!({"cause": cause.code(), "reason": cause.reason(), "cost": rounded(*amount), "message": message, "remedy": remedy})

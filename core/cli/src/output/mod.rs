@@ -10,7 +10,7 @@ use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 
 use clap::ValueEnum;
 use comfy_table::{Table, presets};
-use plimsoll_model::Price;
+use plimsoll_model::{Price, Warning};
 
 pub use self::escape::*;
 
@@ -30,6 +30,10 @@ pub fn stdout() -> Out {
 
 pub fn warn(message: impl Display) {
     report("warning", message);
+}
+
+pub fn warn_about(Warning { object, message }: &Warning) {
+    warn(Safe(format_args!("{object}: {message}")));
 }
 
 pub fn report(severity: &str, message: impl Display) {
@@ -61,6 +65,21 @@ impl Out {
 /// Formats a count with its noun: `1 node`, `2 nodes`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count as u64), if count == 1 { "" } else { "s" })
+}
+
+/// Ends a message that also holds for so many other objects.
+pub fn likewise(others: usize) -> String {
+    if others == 0 { String::new() } else { format!(" (likewise {})", counted(others, "other")) }
+}
+
+/// Names the first of `count` things.
+pub fn and_more(first: impl Display, count: usize) -> String {
+    if count > 1 { format!("{first} and {} more", count - 1) } else { first.to_string() }
+}
+
+/// Drops the noise that sums of floating-point numbers carry in their last digits.
+pub fn rounded(number: f64) -> f64 {
+    (number * 1e6).round() / 1e6
 }
 
 /// Small prices keep the digits that tell them apart.

@@ -9,7 +9,7 @@ use plimsoll_planner::{AssignReason, Kept, Plan, Room};
 
 use super::{Evaluation, Savings};
 use crate::inputs::can_infer_groups;
-use crate::output::{Out, Safe, costs, counted, hourly, monthly};
+use crate::output::{Out, Safe, and_more, costs, counted, hourly, monthly};
 
 const ROWS: usize = 12;
 
@@ -49,10 +49,6 @@ fn gathered<K: std::hash::Hash + Eq, T>(items: impl IntoIterator<Item = (K, T)>)
     let mut groups: IndexMap<K, Vec<T>> = IndexMap::new();
     items.into_iter().for_each(|(key, item)| groups.entry(key).or_default().push(item));
     groups
-}
-
-fn and_more(first: impl std::fmt::Display, count: usize) -> String {
-    if count > 1 { format!("{first} and {} more", count - 1) } else { first.to_string() }
 }
 
 fn changes(plan: &Plan) -> String {

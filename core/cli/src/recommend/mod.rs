@@ -113,10 +113,7 @@ impl RecommendArgs {
             written.with_context(|| format!("cannot write the report to {}", path.display()))?;
         }
         if !matches!(self.output, Format::Json) {
-            findings
-                .warnings
-                .iter()
-                .for_each(|own| output::warn(Safe(format_args!("{}: {}", own.object, own.message))));
+            findings.warnings.iter().for_each(output::warn_about);
         }
         let mut out = output::stdout();
         match self.output {

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::run::{Run, Sample, WorkloadSample};
 use super::scenario::Scenario;
+use crate::output::{costs, rounded};
 
 pub fn write(out: &mut impl Write, scenario: &Scenario, runs: &[Run<'_>]) -> Result<()> {
     let result = json!({
@@ -21,11 +22,6 @@ pub fn write(out: &mut impl Write, scenario: &Scenario, runs: &[Run<'_>]) -> Res
     Ok(writeln!(out)?)
 }
 
-/// Sums of floating-point numbers carry noise in their last digits.
-fn rounded(number: f64) -> f64 {
-    (number * 1e6).round() / 1e6
-}
-
 fn run_json(scenario: &Scenario, run: &Run<'_>) -> Value {
     let events = run.events.iter();
     let events = events.map(|event| json!({"at": event.at.as_secs_f64(), "topic": event.topic, "text": event.text()}));
@@ -33,7 +29,7 @@ fn run_json(scenario: &Scenario, run: &Run<'_>) -> Value {
         "name": run.variant.name,
         "flags": run.variant.flags,
         "cost": rounded(run.totals.cost),
-        "costSplit": crate::output::costs::json(&run.costs),
+        "costSplit": costs::json(&run.costs),
         "costPerHourAtEnd": run.cost_at_end,
         "nodeHours": rounded(run.totals.node_hours),
         "gpuHours": rounded(run.totals.gpu_hours),

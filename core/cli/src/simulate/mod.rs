@@ -27,7 +27,7 @@ use rayon::prelude::*;
 use self::run::Run;
 use self::scenario::{KINDS, Scenario};
 use crate::flags::{Flags, hide_controller_flags};
-use crate::output::{self, Format, Safe};
+use crate::output::{self, Format};
 
 const DEMO: &[u8] = include_bytes!("demo.yaml");
 
@@ -71,9 +71,7 @@ impl DemoArgs {
     fn show(&self, input: Input, with_timeline: bool) -> Result<()> {
         self.flags.options()?.warnings.iter().for_each(output::warn);
         let scenario = Scenario::new(input, &self.flags, &self.compare)?;
-        for warning in &scenario.warnings {
-            output::warn(format_args!("{}: {}", Safe(&warning.object), Safe(&warning.message)));
-        }
+        scenario.warnings.iter().for_each(output::warn_about);
         // A path that cannot be written should not cost a long run first.
         let cannot_write = |path: &PathBuf| format!("cannot write the report to {}", path.display());
         let create = |path| File::create(path).with_context(|| cannot_write(path)).map(|file| (path, file));

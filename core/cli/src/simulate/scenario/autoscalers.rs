@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::error::{FieldError, suggestion};
 use super::load::Loads;
 use super::spec::Override;
-use crate::output::counted;
+use crate::output::likewise;
 
 const HPA_FIELDS: [&str; 5] = ["minReplicas", "maxReplicas", "metrics", "behavior", "targetCPUUtilizationPercentage"];
 
@@ -101,8 +101,7 @@ pub fn choose(
     }
     let warning = |(cause, documents): (&str, Vec<&Document>)| {
         let (first, rest) = documents.split_first()?;
-        let more =
-            if rest.is_empty() { String::new() } else { format!(" (likewise {})", counted(rest.len(), "other")) };
+        let more = likewise(rest.len());
         let message = format!("it is not simulated, because {cause}{more}");
         Some(Warning { object: format!("{}/{}", first.kind, first.key), message })
     };
