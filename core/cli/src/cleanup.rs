@@ -8,6 +8,7 @@ use clap::{Arg, Args};
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::params::Patch;
+use plimsoll_controller::names::{FORECASTS_MAP, WEBHOOK_CONFIGURATION, WEBHOOK_SECRET};
 use plimsoll_controller::{Api, Collection, Discovery, Failure, MEMORY_KEY, ObjectRef, read_open_groups};
 use plimsoll_model::autoscaling::{ScalingKind, Target};
 use plimsoll_model::{Kind, Marks, Name, Object, ObjectKey, Stage, keys};
@@ -207,14 +208,14 @@ impl Cleanup {
     }
 
     async fn own_objects(&mut self, namespace: &str) -> Result<(), Failure> {
-        let webhook = Collection::typed::<MutatingWebhookConfiguration>(None).object("plimsoll");
-        let secret = Collection::typed::<Secret>(Some(namespace)).object("plimsoll-webhook");
-        let forecasts = ObjectRef::of(Kind::ConfigMap, &ObjectKey::new(namespace, "plimsoll-forecasts"));
+        let webhook = Collection::typed::<MutatingWebhookConfiguration>(None).object(WEBHOOK_CONFIGURATION);
+        let secret = Collection::typed::<Secret>(Some(namespace)).object(WEBHOOK_SECRET);
+        let forecasts = ObjectRef::of(Kind::ConfigMap, &ObjectKey::new(namespace, FORECASTS_MAP));
 
         let objects = [
-            ("mutatingwebhookconfiguration/plimsoll".to_owned(), &webhook),
-            (format!("secret/{namespace}/plimsoll-webhook"), &secret),
-            (format!("configmap/{namespace}/plimsoll-forecasts"), &forecasts),
+            (format!("mutatingwebhookconfiguration/{WEBHOOK_CONFIGURATION}"), &webhook),
+            (format!("secret/{namespace}/{WEBHOOK_SECRET}"), &secret),
+            (format!("configmap/{namespace}/{FORECASTS_MAP}"), &forecasts),
         ];
         self.delete_all(objects).await
     }

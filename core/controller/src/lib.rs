@@ -10,6 +10,7 @@ mod lease;
 mod listen;
 mod logging;
 mod metrics;
+pub mod names;
 mod options;
 mod other_autoscalers;
 mod ownership;

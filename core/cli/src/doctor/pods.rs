@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use plimsoll_controller::names::{POD_WEBHOOK, WEBHOOK_CONFIGURATION};
 use plimsoll_controller::{Api, Collection, Discovery, probe_prometheus};
 use plimsoll_model::autoscaling::{HpaMode, SCALING_DISABLED, ScalingKind, VpaMode, is_trouble};
 use plimsoll_model::{Kind, ObjectKey};
@@ -137,9 +138,11 @@ async fn vpa_controllers(api: &Api) -> Vec<Finding> {
 
 /// The leader has pods sent to the webhook only while its probe gets through.
 async fn webhook(api: &Api) -> Option<Finding> {
-    let configuration =
-        api.find(&Collection::typed::<MutatingWebhookConfiguration>(None).object("plimsoll")).await.ok()??;
-    Some(if items_at(&configuration, "/webhooks").any(|own| own["name"] == "pods.plimsoll.dev") {
+    let configuration = api
+        .find(&Collection::typed::<MutatingWebhookConfiguration>(None).object(WEBHOOK_CONFIGURATION))
+        .await
+        .ok()??;
+    Some(if items_at(&configuration, "/webhooks").any(|own| own["name"] == POD_WEBHOOK) {
         Finding::ok("the API server sends new pods to the webhook")
     } else {
         Finding::problem(

@@ -1,6 +1,7 @@
 //! The rights that `run` uses with these flags, put to the API server one by one.
 
 use futures::future::try_join_all;
+use plimsoll_controller::names::{WEBHOOK_CONFIGURATION, WEBHOOK_SECRET};
 use plimsoll_controller::{Api, Collection, Discovery, Failure};
 use plimsoll_model::Kind;
 use plimsoll_model::autoscaling::{HpaMode, ScalingKind, VpaMode};
@@ -136,8 +137,8 @@ fn pod_scaling(options: &Options) -> Vec<Purpose> {
         right("list,watch,create,patch,delete", "verticalpodautoscalercheckpoints.autoscaling.k8s.io"),
     ];
     let serving = vec![
-        right("create,get,patch", webhooks).on("", "plimsoll"),
-        right("create,get,update", "secrets").on(namespace, "plimsoll-webhook"),
+        right("create,get,patch", webhooks).on("", WEBHOOK_CONFIGURATION),
+        right("create,get,update", "secrets").on(namespace, WEBHOOK_SECRET),
     ];
     let all = [
         (settings.hpa != HpaMode::Off, Purpose("predict HPAs' pods", Warning, watching)),

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::api::{Api, Collection, Failure};
+use crate::names::FORECASTS_MAP;
 
-const NAME: &str = "plimsoll-forecasts";
 /// The key carries the version of the format.
 const KEY: &str = "loads.v1.json";
 
@@ -23,14 +23,15 @@ struct Entry {
 }
 
 pub async fn read(api: &Api, namespace: &str) -> Result<Vec<(Id, LearnedLoad)>, Failure> {
-    let map = api.find(&Collection::of(Kind::ConfigMap, Some(namespace)).object(NAME)).await?.unwrap_or_default();
+    let map =
+        api.find(&Collection::of(Kind::ConfigMap, Some(namespace)).object(FORECASTS_MAP)).await?.unwrap_or_default();
     Ok(unpack(map["data"][KEY].as_str().unwrap_or_default()))
 }
 
 pub async fn save(api: &Api, namespace: &str, loads: Vec<(Id, LearnedLoad)>) -> Result<(), Failure> {
     let maps = Collection::of(Kind::ConfigMap, Some(namespace));
-    let map = json!({"metadata": {"name": NAME}, "data": {KEY: pack(loads)?}});
-    match api.replace(&maps.object(NAME), &map).await {
+    let map = json!({"metadata": {"name": FORECASTS_MAP}, "data": {KEY: pack(loads)?}});
+    match api.replace(&maps.object(FORECASTS_MAP), &map).await {
         Err(Failure { code: Some(404), .. }) => api.create(&maps, &map).await.map(drop),
         result => result.map(drop),
     }
@@ -80,7 +81,10 @@ mod tests {
         let (stored, mut scaler) = (map["data"][KEY].as_str().unwrap(), Scaler::default());
         scaler.put(translate_scaling(ScalingKind::PodScaler, pod_scaler).1.unwrap());
         restore(stored, &mut scaler);
-        assert_eq!((map["metadata"]["name"].as_str(), stored_by(&scaler).as_deref()), (Some(NAME), Some(stored)));
+        assert_eq!(
+            (map["metadata"]["name"].as_str(), stored_by(&scaler).as_deref()),
+            (Some(FORECASTS_MAP), Some(stored))
+        );
     }
 
     #[test]

@@ -13,9 +13,8 @@ use serde_json::{Value, json};
 use tracing::info;
 
 use crate::api::{Api, Collection, Failure};
+use crate::names::WEBHOOK_SECRET;
 
-/// The Secret and the Service share this name.
-pub const NAME: &str = "plimsoll-webhook";
 const LIFETIME: Duration = Duration::from_hours(90 * 24);
 const RENEW_AFTER: Duration = Duration::from_hours(30 * 24);
 const FIELDS: [&str; 5] = ["tls.crt", "tls.key", "previous.crt", "host", "issued"];
@@ -33,7 +32,7 @@ pub struct Identity {
 impl Identity {
     /// Returns the stored identity and its Secret's metadata.
     pub async fn read(api: &Api, namespace: &str) -> Result<Option<(Self, Value)>, Failure> {
-        let Some(secret) = api.find(&Collection::typed::<Secret>(Some(namespace)).object(NAME)).await? else {
+        let Some(secret) = api.find(&Collection::typed::<Secret>(Some(namespace)).object(WEBHOOK_SECRET)).await? else {
             return Ok(None);
         };
         let text = |field| String::from_utf8(BASE64_STANDARD.decode(secret["data"][field].as_str()?).ok()?).ok();
@@ -70,8 +69,8 @@ pub async fn trusted(api: &Api, namespace: &str, host: &str) -> Result<String, F
     if let Some(renewed) = identity.renewed(host, jiff::Timestamp::now().into()).map_err(Failure::unanswered)? {
         let secrets = Collection::typed::<Secret>(Some(namespace));
         match stored {
-            Some((_, metadata)) => api.replace(&secrets.object(NAME), &renewed.to_secret(&metadata)).await?,
-            None => api.create(&secrets, &renewed.to_secret(&json!({"name": NAME}))).await?,
+            Some((_, metadata)) => api.replace(&secrets.object(WEBHOOK_SECRET), &renewed.to_secret(&metadata)).await?,
+            None => api.create(&secrets, &renewed.to_secret(&json!({"name": WEBHOOK_SECRET}))).await?,
         };
         info!("The webhook has a new certificate for {host}");
         identity = renewed;

@@ -19,16 +19,16 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use tracing::info;
 
-use super::certificate::{self, NAME};
 use super::patch::expression;
-use super::{PROBE, Webhook};
+use super::{PROBE, Webhook, certificate};
 use crate::Options;
 use crate::api::{Api, Collection, Failure};
 use crate::feed::Input;
 use crate::logging::WarnOnce;
+use crate::names::{POD_WEBHOOK, WEBHOOK_CONFIGURATION};
 
-const CONFIGURATION: &str = "plimsoll";
-const FOR_PODS: &str = "pods.plimsoll.dev";
+/// The chart makes this Service.
+const SERVICE: &str = "plimsoll-webhook";
 /// Managed control planes add to a namespace selector, so the one that was asked for is kept beside it.
 const SELECTOR: &str = "plimsoll.dev/namespace-selector";
 /// An API server before 1.28 drops a match condition, so that is kept beside it too.
@@ -90,9 +90,10 @@ async fn register(api: &Api, options: &Options, takes_pods: Option<bool>) -> Res
     let namespace = &options.settings.general.namespace;
     let (host, mut client) = match &options.pods.webhook_url {
         Some(url) => (url.host_str().unwrap_or_default().trim_matches(['[', ']']).into(), json!({"url": url.as_str()})),
-        None => {
-            (format!("{NAME}.{namespace}.svc"), json!({"service": {"namespace": namespace, "name": NAME, "port": 443}}))
-        }
+        None => (
+            format!("{SERVICE}.{namespace}.svc"),
+            json!({"service": {"namespace": namespace, "name": SERVICE, "port": 443}}),
+        ),
     };
     client["caBundle"] = json!(BASE64_STANDARD.encode(certificate::trusted(api, namespace, &host).await?));
     let entry = |name: &str, resource: &str, namespaces: Value, objects: Value| {
@@ -111,12 +112,12 @@ async fn register(api: &Api, options: &Options, takes_pods: Option<bool>) -> Res
         })
     };
     let configurations = Collection::typed::<MutatingWebhookConfiguration>(None);
-    let found = api.find(&configurations.object(CONFIGURATION)).await?;
+    let found = api.find(&configurations.object(WEBHOOK_CONFIGURATION)).await?;
     let entries = |own: &Value| own["webhooks"].as_array().cloned().unwrap_or_default();
-    let had_pods = found.iter().flat_map(entries).any(|own| own["name"] == FOR_PODS);
+    let had_pods = found.iter().flat_map(entries).any(|own| own["name"] == POD_WEBHOOK);
 
     let selector = &options.settings.pods.webhook_selector();
-    let mut for_pods = entry(FOR_PODS, "pods", to_json(selector), json!({}));
+    let mut for_pods = entry(POD_WEBHOOK, "pods", to_json(selector), json!({}));
     // With no pod to size, only those that may be pinned need to come.
     let condition = (options.settings.pods.vpa != VpaMode::Apply).then(|| {
         format!("has(object.metadata.annotations) && '{}' in object.metadata.annotations", keys::MIN_ON_DEMAND)
@@ -129,7 +130,7 @@ async fn register(api: &Api, options: &Options, takes_pods: Option<bool>) -> Res
         Value::from_iter(for_pods.into_iter().chain([entry("probe.plimsoll.dev", "configmaps", ours, labelled)]));
     let annotations =
         json!({SELECTOR: selector.to_string(), CONDITION: condition.unwrap_or_default(), AKS_OPT_OUT: "true"});
-    let metadata = json!({"name": CONFIGURATION, "annotations": annotations});
+    let metadata = json!({"name": WEBHOOK_CONFIGURATION, "annotations": annotations});
     let wanted = json!({"metadata": metadata, "webhooks": webhooks});
     let gist = |own: &Value| {
         let clients: Vec<_> = entries(own).iter().map(|own| json!([own["name"], own["clientConfig"]])).collect();
@@ -137,7 +138,7 @@ async fn register(api: &Api, options: &Options, takes_pods: Option<bool>) -> Res
     };
     match found {
         Some(found) if gist(&found) == gist(&wanted) => Ok(had_pods),
-        Some(_) => api.patch(&configurations.object(CONFIGURATION), Patch::Merge(&wanted)).await.map(|_| false),
+        Some(_) => api.patch(&configurations.object(WEBHOOK_CONFIGURATION), Patch::Merge(&wanted)).await.map(|_| false),
         None => api.create(&configurations, &wanted).await.map(|_| false),
     }
 }
