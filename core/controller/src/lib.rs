@@ -2,7 +2,6 @@
 
 mod api;
 mod calls;
-mod deadline;
 mod driver;
 mod error;
 mod feed;
@@ -12,13 +11,11 @@ mod logging;
 mod metrics;
 pub mod names;
 mod options;
-mod other_autoscalers;
 mod ownership;
 mod read;
 mod report;
 mod run;
 mod status_map;
-mod waiting;
 mod watch;
 mod webhook;
 
@@ -27,7 +24,7 @@ pub use error::Error;
 pub use feed::PRIORITY_EXPANDER_MAP;
 pub use metrics::{ClusterHistory, MetricsReader, PrometheusError, current_usage, probe_prometheus};
 pub use options::{Election, Options, Owner, PodOptions};
-pub use other_autoscalers::{OtherAutoscaler, find_other_autoscalers, other_autoscalers_by_group};
+pub use ownership::other_autoscalers::{OtherAutoscaler, find_other_autoscalers, other_autoscalers_by_group};
 pub use read::{list_scaling_objects, read_cluster, read_open_groups};
 pub use report::config_map::reported_doubt;
 pub use run::run;

@@ -16,16 +16,15 @@ use tracing::info;
 
 use crate::api::Api;
 use crate::calls::{CloudCalls, LeaderCalls, ReadCalls};
-use crate::deadline::LeaseDeadline;
 use crate::driver::{self, Calls, Driver};
 use crate::feed::{Input, Source, autoscalers};
-use crate::lease::Lease;
+use crate::lease::{Lease, LeaseDeadline};
 use crate::listen::listen;
 use crate::metrics::MetricsReader;
+use crate::ownership::waiting::wait_for_turn;
 use crate::report::step::after_step;
 use crate::report::{Reports, config_map, http, node_groups};
 use crate::status_map::StatusMap;
-use crate::waiting::wait_for_turn;
 use crate::webhook::{self, Webhook};
 use crate::{Error, Options};
 

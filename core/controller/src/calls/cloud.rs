@@ -10,10 +10,12 @@ use tokio::sync::Notify;
 use crate::api::Api;
 use crate::logging::WarnOnce;
 use crate::options::Options;
-use crate::other_autoscalers::{OtherAutoscaler, find_other_autoscalers, other_autoscalers_by_group, warn_of_rivals};
+use crate::ownership::other_autoscalers::{
+    OtherAutoscaler, find_other_autoscalers, other_autoscalers_by_group, warn_of_rivals,
+};
+use crate::ownership::waiting::left_over;
 use crate::ownership::{take_groups, wanted_groups};
 use crate::report::Reports;
-use crate::waiting::left_over;
 
 pub struct CloudCalls {
     api: Api,

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::Reports;
 use super::status_text::{DOUBT, StatusText, go_time};
-use crate::other_autoscalers::OtherAutoscaler;
+use crate::ownership::other_autoscalers::OtherAutoscaler;
 use crate::status_map::{LAST_UPDATED, SIGNATURE, STATUS_KEY, StatusMap};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);

@@ -14,7 +14,6 @@ pub mod step;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-
 use std::time::{Duration, Instant};
 
 use plimsoll_engine::{DryRunStatus, Restraint, Status};
@@ -25,8 +24,7 @@ use self::counters::Counters;
 use self::events::Events;
 use self::pods::TroubleGauges;
 use crate::Options;
-
-use crate::other_autoscalers::OtherAutoscaler;
+use crate::ownership::other_autoscalers::OtherAutoscaler;
 
 pub struct Reports {
     options: Options,

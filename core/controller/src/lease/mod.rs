@@ -3,6 +3,8 @@
 //! No two machines' clocks are compared. A standby takes over when it has seen no change for the lease's
 //! duration, and a leader stops at the shorter renew deadline after it sent its last successful renewal.
 
+mod deadline;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -12,8 +14,8 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{info, warn};
 
+pub use self::deadline::LeaseDeadline;
 use crate::api::{Api, Collection, Failure, ObjectRef, within};
-use crate::deadline::LeaseDeadline;
 use crate::{Election, Error};
 
 pub struct Lease {

@@ -3,6 +3,9 @@
 //! A Lease excludes only those who share it. NodeGroups belong to no namespace, so every installation sees them, and
 //! no tenant can write one. An owner shows that it lives by renewing the record on any one of its groups.
 
+pub mod other_autoscalers;
+pub mod waiting;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -35,11 +38,11 @@ struct Record {
 }
 
 /// The resource version and the record of every NodeGroup.
-pub struct Ownership(BTreeMap<Name, (String, Option<Record>)>);
+struct Ownership(BTreeMap<Name, (String, Option<Record>)>);
 
 impl Ownership {
     /// Returns `None` without the CRD or the right to it.
-    pub async fn read(api: &Api) -> Result<Option<Self>, Failure> {
+    async fn read(api: &Api) -> Result<Option<Self>, Failure> {
         let mut groups = BTreeMap::new();
         let each = |json: &str| groups.extend(serde_json::from_str(json).ok().as_ref().and_then(entry));
         match api.list(&Collection::of(Kind::NodeGroup, None), each).await {
@@ -50,7 +53,7 @@ impl Ownership {
     }
 
     /// Whether the CRD keeps these records. An old one prunes them, as the schema that anyone may read shows.
-    pub async fn is_kept(&self, api: &Api) -> bool {
+    async fn is_kept(&self, api: &Api) -> bool {
         if self.records().next().is_some() {
             return true;
         }
@@ -62,7 +65,7 @@ impl Ownership {
     }
 
     /// The owners that are alive, with their groups.
-    pub fn owners(&self, now: Time) -> BTreeMap<&Owner, BTreeSet<&Name>> {
+    fn owners(&self, now: Time) -> BTreeMap<&Owner, BTreeSet<&Name>> {
         let alive: BTreeSet<_> =
             self.records().filter(|(_, it)| is_recent(it.renew_time.into(), now)).map(|(_, it)| &it.owner).collect();
         let mut owners: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
@@ -116,7 +119,7 @@ impl Ownership {
 }
 
 /// Whether a sign of life still counts. One from far in the future would otherwise count until then.
-pub fn is_recent(written: Time, now: Time) -> bool {
+fn is_recent(written: Time, now: Time) -> bool {
     now.since(written).max(written.since(now)) < PRESUMED_ALIVE
 }
 

@@ -7,9 +7,9 @@ use std::fmt;
 use plimsoll_model::{CloudError, CloudErrorKind, GeneralSettings, Kind, Listing, Name, ObjectKey, OpenGroups, Time};
 use serde_json::Value;
 
+use super::{Ownership, is_recent};
 use crate::api::{Api, Failure, ObjectRef};
 use crate::options::Owner;
-use crate::ownership::{Ownership, is_recent};
 use crate::status_map::{LAST_UPDATED, SIGNATURE, STATUS_KEY};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

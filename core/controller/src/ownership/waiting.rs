@@ -12,10 +12,10 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
+use super::other_autoscalers::{OtherAutoscaler, find_other_autoscalers, other_autoscalers_by_group};
+use super::wanted_groups;
 use crate::api::Api;
 use crate::options::Options;
-use crate::other_autoscalers::{OtherAutoscaler, find_other_autoscalers, other_autoscalers_by_group};
-use crate::ownership::wanted_groups;
 use crate::read::list_groups;
 
 const LISTING_INTERVAL: Duration = Duration::from_mins(1);
