@@ -89,7 +89,7 @@ pub async fn list_scaling_objects(api: &Api, settings: &PodSettings) -> (Vec<Doc
             failure.and_then(|failure| Some((kind, autoscalers::explain_absence(kind, &failure, settings.hpa)?))),
         );
     }
-    let reads = namespaces.iter().map(|name| pod_metrics_in(api, name, |json| Ok(json.to_owned())));
+    let reads = namespaces.iter().map(|name| pod_metrics_in(api, Some(name), |json| Ok(json.to_owned())));
     for answer in run_all(reads.collect()).await {
         match answer {
             Ok(all) => all.iter().for_each(|json| drop(add(ScalingKind::PodMetrics, json))),

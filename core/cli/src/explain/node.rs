@@ -111,7 +111,7 @@ fn moves(out: &mut Out, plan: &Plan, pods: &[&Pod]) -> Result<()> {
     Ok(())
 }
 
-/// So that they need not be found one at a time.
+/// Lists the other pods that block the removal, so that they need not be found one at a time.
 fn other_blockers(out: &mut Out, evaluation: &Evaluation, pods: &[&Pod], first: Option<&KeepReason>) -> Result<()> {
     let inputs = evaluation.inputs;
     let is_named = |pod: &Pod| matches!(first, Some(KeepReason::Pod { pod: named, .. }) if *named == pod.key);

@@ -95,12 +95,12 @@ fn verdict(out: &mut Out, plan: &Plan, key: &ObjectKey) -> Result<()> {
         out.heading(format_args!("Pod {key} gets no node ({}).", left.reason.code()))?;
         writeln!(out, "Why: {}.\nTo change that: {}.", Safe(&left.reason), Safe(left.reason.remedy()))?;
     } else if let Some(assignment) = plan.assignments().find(|assignment| assignment.pod == *key) {
-        let bought = plan.launches().find(|addition| addition.node == assignment.node);
+        let bought = plan.launches().find(|launch| launch.node == assignment.node);
         let fate = match (bought, &assignment.launching) {
-            (Some(addition), _) if addition.offering != addition.group => {
-                format!("gets a new node of {}", addition.offering)
+            (Some(launch), _) if launch.offering != launch.group => {
+                format!("gets a new node of {}", launch.offering)
             }
-            (Some(addition), _) => format!("gets a new node of group {}", addition.group),
+            (Some(launch), _) => format!("gets a new node of group {}", launch.group),
             (None, Some(group)) => format!("waits for a node of group {group} that is on its way"),
             (None, None) => format!("fits on node {}, so nothing is bought for it", assignment.node),
         };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll_model::{BadValue, Bounds, Name, Scoring, parse_duration};
+use plimsoll_model::{BadValue, Bounds, Name, parse_duration};
 
 pub type Parsed<T> = Result<T, BadValue>;
 
@@ -103,10 +103,6 @@ pub fn priority_tiers(text: &str) -> Parsed<Vec<(i32, Duration)>> {
     let mut tiers = tiers.ok_or_else(|| BadValue::new(text, "a list of PRIORITY:SECONDS, such as 10000:20,0:60"))?;
     tiers.sort_unstable();
     Ok(tiers)
-}
-
-pub fn scoring(text: &str) -> Parsed<Scoring> {
-    text.parse()
 }
 
 #[cfg(test)]

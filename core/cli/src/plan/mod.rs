@@ -41,7 +41,7 @@ pub struct PlanArgs {
     flags: Flags,
 }
 
-/// A inputs with all that the planner needs beside it.
+/// The inputs, with all that the planner needs beside them.
 pub struct Evaluation<'a> {
     pub inputs: &'a Inputs,
     pub settings: &'a Settings,
@@ -73,7 +73,7 @@ impl<'a> Evaluation<'a> {
     }
 
     /// Returns what an open group launches.
-    pub fn chosen_offering(&self, launch: &Launch) -> Option<OfferingKey> {
+    fn chosen_offering(&self, launch: &Launch) -> Option<OfferingKey> {
         let group = self.inventory.groups.get(&launch.group).filter(|group| group.is_open())?;
         Some(group.offering(&launch.offering)?.key())
     }

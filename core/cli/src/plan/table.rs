@@ -31,7 +31,7 @@ pub fn write(
     sheet.summary(plan, savings)?;
     sheet.groups(plan)?;
     sheet.replicas()?;
-    sheet.additions(plan)?;
+    sheet.launches(plan)?;
     sheet.removals(plan)?;
     sheet.gangs_and_buffers(plan)?;
     sheet.unplaced(plan)?;
@@ -140,7 +140,7 @@ impl Sheet<'_> {
     }
 
     fn groups(&mut self, plan: &Plan) -> io::Result<()> {
-        let added = gathered(plan.launches().map(|addition| (&addition.group, ())));
+        let added = gathered(plan.launches().map(|launch| (&launch.group, ())));
         let removed = gathered(plan.removals().map(|removal| (&removal.group, ())));
         let count = |of: &IndexMap<&Name, Vec<()>>, group: &Name| of.get(group).map_or(0, Vec::len);
         let groups = self.evaluation.inventory.groups.values();
@@ -175,18 +175,18 @@ impl Sheet<'_> {
         self.table("Replicas", ["TARGET", "NOW", "DESIRED", "WHY"], rows)
     }
 
-    fn additions(&mut self, plan: &Plan) -> io::Result<()> {
+    fn launches(&mut self, plan: &Plan) -> io::Result<()> {
         let assignments =
             gathered(plan.in_scheduling_order().into_iter().map(|assignment| (&assignment.node, &assignment.pod)));
-        let rows = plan.launches().map(|addition| {
-            let pods = assignments.get(&addition.node).and_then(|pods| Some(and_more(pods.first()?, pods.len())));
+        let rows = plan.launches().map(|launch| {
+            let pods = assignments.get(&launch.node).and_then(|pods| Some(and_more(pods.first()?, pods.len())));
             [
-                addition.node.to_string(),
-                match self.evaluation.chosen_offering(addition) {
-                    Some(offering) => format!("{} ({offering}, {})", addition.group, hourly(addition.price)),
-                    None => addition.group.to_string(),
+                launch.node.to_string(),
+                match self.evaluation.chosen_offering(launch) {
+                    Some(offering) => format!("{} ({offering}, {})", launch.group, hourly(launch.price)),
+                    None => launch.group.to_string(),
                 },
-                addition.reason.to_string(),
+                launch.reason.to_string(),
                 pods.unwrap_or_default(),
             ]
         });

@@ -59,7 +59,7 @@ pub(super) fn read(
         return Ok((read_all(cells, compact).map_err(unreadable)?, true));
     }
     if cells.iter().take(2).all(|cell| cell.text.parse::<f64>().is_ok()) {
-        return counted(cells, title);
+        return read_counts(cells, title);
     }
     if offset(first).is_some() {
         let times = read_all(cells, offset).map_err(|at| cells[at].error(CellProblem::NotAnOffset))?;
@@ -76,7 +76,7 @@ pub(super) fn read(
 }
 
 /// Reads Unix times, or counts of the unit that the title names.
-fn counted(cells: &[Cell<'_>], title: &str) -> Result<(Vec<Time>, bool), SeriesError> {
+fn read_counts(cells: &[Cell<'_>], title: &str) -> Result<(Vec<Time>, bool), SeriesError> {
     let counts = read_all(cells, |text| text.parse().ok().filter(|count| (0.0..1e19).contains(count)));
     let counts: Vec<f64> = counts.map_err(|at| cells[at].error(CellProblem::NotACount))?;
     let unix_unit = UNIX_UNITS.into_iter().find(|unit| counts.iter().all(|count| is_unix_in(*unit, *count)));

@@ -180,7 +180,7 @@ fn sample(scenario: &Scenario, world: &World, (since, before): (Duration, Totals
     let (cluster, totals) = (world.cluster(), world.totals());
     let is_ready = |node: &Name| cluster.nodes.get(node).is_some_and(|node| node.condition == Condition::Ready);
     let (mut demand, mut capacity) = (Resources::default(), Resources::default());
-    let gpus = |count: i64| Resources::default().with(plimsoll_model::keys::NVIDIA_GPU, count.max(0));
+    let gpus = |count: i64| Resources::default().with(keys::NVIDIA_GPU, count.max(0));
     demand.add(&gpus(world.claimed_gpus().ceil() as i64));
     for node in cluster.nodes.values().filter(|node| is_ready(&node.name)) {
         capacity.add(&node.allocatable);

@@ -48,7 +48,8 @@ impl MetricsReader {
         let (deadline, discovery) = (Instant::now() + PATIENCE, &Discovery::new(&self.api));
         let read = |target: Target| async move {
             let scale =
-                by(deadline, async { parse_scale(&self.api.get(&discovery.scale_of(&target).await?).await?) }).await;
+                before(deadline, async { parse_scale(&self.api.get(&discovery.scale_of(&target).await?).await?) })
+                    .await;
             (target, scale)
         };
         run_all(targets.into_iter().map(read).collect()).await.into_iter().collect()
@@ -61,11 +62,11 @@ impl MetricsReader {
         for query in in_turns(queries) {
             match query {
                 Query::Usage(namespace) => usage.push(async move {
-                    (namespace.clone(), by(deadline, current_usage(&self.api, Some(&namespace))).await)
+                    (namespace.clone(), before(deadline, current_usage(&self.api, Some(&namespace))).await)
                 }),
                 query => {
                     let lane = lanes.entry(std::mem::discriminant(&query)).or_default();
-                    lane.push(async move { (query.clone(), by(deadline, self.samples(&query, discovery)).await) });
+                    lane.push(async move { (query.clone(), before(deadline, self.samples(&query, discovery)).await) });
                 }
             }
         }
@@ -88,8 +89,8 @@ impl MetricsReader {
         let namespace = segment(query.namespace());
         let custom = async |subject: &str, metric: &Name| {
             let versions =
-                discovery.versions(CUSTOM_METRICS).await.map_err(|failure| blame(CUSTOM_METRICS, failure))?;
-            let version = versions.first().ok_or_else(|| blame(CUSTOM_METRICS, Failure::new(404, "")))?;
+                discovery.versions(CUSTOM_METRICS).await.map_err(|failure| in_group(CUSTOM_METRICS, failure))?;
+            let version = versions.first().ok_or_else(|| in_group(CUSTOM_METRICS, Failure::new(404, "")))?;
             Ok::<_, Failure>(format!(
                 "/apis/{CUSTOM_METRICS}/{version}/namespaces/{namespace}/{subject}/{}",
                 segment(metric)
@@ -135,10 +136,10 @@ pub async fn current_usage(api: &Api, namespace: Option<&Name>) -> Result<Vec<Po
     pod_metrics_in(api, namespace, translate).await
 }
 
-/// Hands over the JSON of each PodMetrics object in the namespace.
+/// Hands over the JSON of each PodMetrics object of one namespace, or of all.
 pub async fn pod_metrics_in<T>(
     api: &Api,
-    namespace: impl Into<Option<&Name>>,
+    namespace: Option<&Name>,
     each: impl Fn(&str) -> Result<T, ReadError>,
 ) -> Result<Vec<T>, ReadError> {
     #[derive(Deserialize)]
@@ -146,8 +147,8 @@ pub async fn pod_metrics_in<T>(
         #[serde(borrow)]
         items: Option<Vec<&'a RawValue>>,
     }
-    let collection = Collection::of_scaling(ScalingKind::PodMetrics, namespace.into().map(Name::as_str));
-    let text = api.list_unpaged(&collection).await.map_err(|failure| blame("metrics.k8s.io", failure))?;
+    let collection = Collection::of_scaling(ScalingKind::PodMetrics, namespace.map(Name::as_str));
+    let text = api.list_unpaged(&collection).await.map_err(|failure| in_group("metrics.k8s.io", failure))?;
     let list: Items = serde_json::from_str(&text).map_err(Failure::from)?;
     list.items.iter().flatten().map(|item| each(item.get())).collect()
 }
@@ -156,7 +157,7 @@ pub async fn run_all<T>(calls: Vec<impl Future<Output = T>>) -> Vec<T> {
     stream::iter(calls).buffer_unordered(CALLS_AT_ONCE).collect().await
 }
 
-async fn by<T>(deadline: Instant, call: impl Future<Output = Result<T, ReadError>>) -> Result<T, ReadError> {
+async fn before<T>(deadline: Instant, call: impl Future<Output = Result<T, ReadError>>) -> Result<T, ReadError> {
     let timely = if Instant::now() < deadline { timeout_at(deadline, call).await.ok() } else { None };
     timely.ok_or(ReadError::TimedOut(PATIENCE))?
 }
@@ -173,7 +174,8 @@ fn in_turns(queries: BTreeSet<Query>) -> Vec<Query> {
     ordered.into_iter().map(|(_, query)| query).collect()
 }
 
-fn blame(group: &str, failure: Failure) -> Failure {
+/// Says which API group failed.
+fn in_group(group: &str, failure: Failure) -> Failure {
     match failure.code {
         Some(404) => Failure::new(404, format!("the cluster does not serve {group}")),
         code => Failure { code, message: format!("{group}: {failure}") },

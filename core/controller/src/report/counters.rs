@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use plimsoll_engine::{Inventory, Notice, Status};
-
 use plimsoll_model::{CloudErrorKind, KeepReason, Name, Refusal, Setting, WaitReason, is_gpu, keys};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;

@@ -57,7 +57,6 @@ impl Topic {
         if self.uid.is_none() && !matches!(self.kind, About::Cluster(Kind::Pod | Kind::Node | Kind::ConfigMap)) {
             let collection = Collection::served_at(self.kind.api().0, Some(&self.key.namespace));
             let object = api.find(&collection.object(&self.key.name)).await.ok().flatten().unwrap_or_default();
-
             self.uid = object["metadata"]["uid"].as_str().map(Name::from);
         }
     }

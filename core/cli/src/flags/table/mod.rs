@@ -94,8 +94,7 @@ macro_rules! flag {
         flag!($name, $form, $default, |options, text| $parse(text).map(|values| options.$($field).+.extend(values)), $help)
     };
     ($name:literal, $form:expr, $default:literal, group setting, $help:literal) => {
-        flag!($name, $form, $default, |options, text| options.settings.groups.set($name, text)
-            , $help)
+        flag!($name, $form, $default, |options, text| options.settings.groups.set($name, text), $help)
     };
     ($name:literal, $form:expr, $default:literal, |$options:ident, $text:ident| $store:expr, $help:literal) => {
         Flag {

@@ -1,6 +1,6 @@
 //! Flags that bear on what is decided.
 
-use plimsoll_model::Name;
+use plimsoll_model::{KubernetesVersion, Name, Scoring};
 
 use super::Form::{Repeated, Switch, Value};
 use super::*;
@@ -10,8 +10,8 @@ use crate::flags::values::*;
 pub const SCALE_UP: &[Flag] = &[
     flag!("scan-interval", DURATION, "10s", settings.general.scan_interval = period, "The longest time between two looks at the cluster. A new unschedulable pod does not wait for it."),
     flag!("expander", Value("LIST"), "", settings.scale_up.expanders = compat::expanders, "A chain of least-waste, least-nodes, most-pods, priority, price and random. Without it, or with price, the cheapest mix of groups is bought."),
-    flag!("scheduler-scoring", Value("STRATEGY"), "LeastAllocated", settings.general.scoring = scoring, "How your scheduler scores nodes. With MostAllocated, plans are tighter."),
-    flag!("kubernetes-version", Value("VERSION"), "", settings.general.kubernetes = str::parse::<plimsoll_model::KubernetesVersion>, "Whose scheduler to model. Without it: the API server's or the snapshot's version, and 1.34 for other files."),
+    flag!("scheduler-scoring", Value("STRATEGY"), "LeastAllocated", settings.general.scoring = str::parse::<Scoring>, "How your scheduler scores nodes. With MostAllocated, plans are tighter."),
+    flag!("kubernetes-version", Value("VERSION"), "", settings.general.kubernetes = str::parse::<KubernetesVersion>, "Whose scheduler to model. Without it: the API server's or the snapshot's version, and 1.34 for other files."),
     flag!("cordon-new-nodes", Switch, "true", settings.scale_up.cordon_new_nodes = switch, "Cordon a booting node until its DaemonSets' pods are on it, so that other pods leave them their room."),
     flag!("defer-new-nodes", Switch, "true", settings.scale_up.defers_nodes = switch, "Keep the nodes of a scale-up cordoned until their pods are nominated to them, so that they are filled as planned."),
     flag!("headroom", Value("AMOUNT"), "", group setting, "Spare capacity to keep free in each group: `cpu=4,memory=8Gi` or `10%`."),

@@ -52,10 +52,8 @@ impl Scenario {
                 Source::Pods(series) | Source::Object { series, .. } | Source::External { series, .. } => {
                     Some(&*series.name)
                 }
-
                 _ => None,
             });
-
             let hint = match (name.as_str(), suggestion(name, names), read.first()) {
                 ("cpu" | "memory", ..) => format!("; did you mean `resource: {name}`?"),
                 (_, hint, Some(source)) if hint.is_empty() => format!("; one reads {source}"),
