@@ -1,7 +1,8 @@
 //! Whether a pod belongs to an autoscaler's target. Labels do not say: charts give the same ones to several workloads.
 
 use plimsoll_model::autoscaling::Target;
-use plimsoll_model::{Cluster, Kind, Labels, Name, Owner, Pod};
+use plimsoll_model::{Cluster, Kind, Labels, Name, ObjectKey, Owner, Pod, Workload};
+use rustc_hash::FxHashMap;
 
 /// Owners could refer to each other in a circle.
 const LONGEST_CHAIN: usize = 8;
@@ -35,35 +36,48 @@ pub(crate) fn owners_of(pod: &Pod, cluster: &Cluster) -> impl Iterator<Item = Ow
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct OwnerTree {
     target: Target,
-    /// The owners of pods that the target's selector matches, each with whether the target controls it.
-    known: Vec<(Owner, bool)>,
+    /// Whether the target controls each owner: those of the pods that its selector matches, and a CronJob's Jobs.
+    known: FxHashMap<Owner, bool>,
 }
 
 impl OwnerTree {
     pub fn of(target: &Target, matching: &[&Pod], cluster: &Cluster) -> Self {
-        let mut known: Vec<(Owner, bool)> = Vec::new();
+        let mut known = FxHashMap::<Owner, bool>::default();
         for pod in matching {
-            let Some(owner) = pod.owner.as_deref().filter(|owner| known.iter().all(|(own, _)| own != *owner)) else {
+            let Some(owner) = pod.owner.as_deref().filter(|owner| !known.contains_key(*owner)) else {
                 continue;
             };
             let is_own = owns(target, pod, cluster);
-            known.push((owner.clone(), is_own));
+            known.insert(owner.clone(), is_own);
             // The next ReplicaSet of a Deployment that the target controls is the target's too.
             let above = cluster.workload(&target.key.namespace, owner).and_then(|workload| workload.owner.as_deref());
-            known.extend(above.filter(|above| is_own && !names(target, above)).map(|above| (above.clone(), true)));
+            if let Some(above) = above.filter(|above| is_own && !names(target, above)) {
+                known.entry(above.clone()).or_insert(true);
+            }
+        }
+        if target.kind == "CronJob" {
+            // A Job that was started by hand may have any name, and has no pod while it is suspended or queued.
+            for job in jobs_of(target, cluster) {
+                known.insert(Owner { kind: "Job".into(), name: job.key.name.clone() }, true);
+            }
         }
         Self { target: target.clone(), known }
     }
 
     /// Judges a pod that is being created, whose ReplicaSet or Job may be too new for the watch to have shown it.
     pub fn includes(&self, pod: &Pod) -> bool {
-        let judge = |owner: &Owner| {
-            let known = || self.known.iter().find(|(own, _)| own == owner).map(|(_, is_own)| *is_own);
-            names(&self.target, owner).then_some(true).or_else(known)
-        };
+        let judge =
+            |owner: &Owner| names(&self.target, owner).then_some(true).or_else(|| self.known.get(owner).copied());
         let verdict = |owner: &Owner| judge(owner).or_else(|| judge(&named_after(owner, &pod.labels)?));
         pod.owner.as_deref().and_then(verdict).unwrap_or(false)
     }
+}
+
+fn jobs_of<'a>(target: &'a Target, cluster: &'a Cluster) -> impl Iterator<Item = &'a Workload> {
+    let namespace = &target.key.namespace;
+    let from_first = cluster.workloads.range((Kind::Job, ObjectKey::new(namespace.clone(), ""))..).map(|(_, job)| job);
+    let jobs = from_first.take_while(move |job| job.kind == Kind::Job && job.key.namespace == *namespace);
+    jobs.filter(move |job| job.owner.as_deref().is_some_and(|owner| names(target, owner)))
 }
 
 /// The controller that an unknown ReplicaSet or Job must have, going by how controllers name them.

@@ -52,8 +52,8 @@ fn a_sidecar_is_sized_and_an_init_container_is_not() {
     }
 }
 
-#[test]
-fn a_cron_jobs_next_pod_is_sized_from_a_run_whose_job_is_gone() {
+/// A CronJob with a VPA, and one run that used two cores and whose Job is gone.
+fn after_a_run() -> (Fixture, CronJob) {
     let mut fixture = Fixture::new(0, amounts(100, GI));
     let job = Workload { kind: Kind::Job, replicas: 1, ..fixture.workload().clone() };
     let cron_job = CronJob { schedule: None, job, completions: 1, concurrency: Concurrency::Allow, run_time: None };
@@ -61,14 +61,34 @@ fn a_cron_jobs_next_pod_is_sized_from_a_run_whose_job_is_gone() {
     let (id, vertical) = (Id { kind: ScalingKind::Vpa, key: key(WEB) }, Some(Vertical::default()));
     let autoscaler = Autoscaler { id, uid: "1".into(), created: fixture.now, target, horizontal: None, vertical };
     fixture.scaler.put(ScalingObject::Autoscaler(Box::new(autoscaler)));
-    let run = |fixture: &Fixture| fixture.cluster.replica_of(&cron_job.job_at(fixture.now), "run");
-    fixture.cluster.pods.insert(Pod { placement: Placement::Bound("node".into()), ready: true, ..run(&fixture) });
+    let run = fixture.cluster.replica_of(&cron_job.job_at(fixture.now), "run");
+    fixture.cluster.pods.insert(Pod { placement: Placement::Bound("node".into()), ready: true, ..run });
     fixture.usage = Some((2000, GI));
     fixture.run(10);
     fixture.cluster.pods.remove(&key("run"));
+    (fixture, cron_job)
+}
+
+#[test]
+fn a_cron_jobs_next_pod_is_sized_from_a_run_whose_job_is_gone() {
+    let (mut fixture, cron_job) = after_a_run();
     fixture.run(600);
-    let (_, sized) = fixture.last.sizers.size(&run(&fixture)).unwrap();
+    let pod = fixture.cluster.replica_of(&cron_job.job_at(fixture.now), "run");
+    let (_, sized) = fixture.last.sizers.size(&pod).unwrap();
     assert!((2300..2450).contains(&sized.requests().cpu), "{sized:?}");
+}
+
+#[test]
+fn the_first_pod_of_a_job_of_any_name_is_sized_if_the_cron_job_controls_it() {
+    for is_own in [true, false] {
+        let (mut fixture, cron_job) = after_a_run();
+        let mut job = Workload { key: key("by-hand"), ..cron_job.job_at(fixture.now) };
+        job.owner = job.owner.filter(|_| is_own);
+        let pod = fixture.cluster.replica_of(&job, "first");
+        fixture.cluster.put(Object::Workload(job));
+        fixture.sync();
+        assert_eq!(fixture.last.sizers.size(&pod).is_some(), is_own);
+    }
 }
 
 #[test]
