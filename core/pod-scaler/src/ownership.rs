@@ -71,6 +71,12 @@ impl OwnerTree {
         let verdict = |owner: &Owner| judge(owner).or_else(|| judge(&named_after(owner, &pod.labels)?));
         pod.owner.as_deref().and_then(verdict).unwrap_or(false)
     }
+
+    /// Whether the target is a CronJob, and the pod's Job is too new to be known as its own or as another's.
+    pub fn lacks_job_of(&self, pod: &Pod) -> bool {
+        let is_new_job = |owner: &Owner| owner.kind == "Job" && !self.known.contains_key(owner);
+        self.target.kind == "CronJob" && pod.owner.as_deref().is_some_and(is_new_job)
+    }
 }
 
 fn jobs_of<'a>(target: &'a Target, cluster: &'a Cluster) -> impl Iterator<Item = &'a Workload> {

@@ -40,13 +40,23 @@ pub struct Sizers(pub(crate) BTreeMap<Name, Vec<Sizer>>);
 impl Sizers {
     /// The size for a new pod, and the autoscaler that gives it. `None` leaves the pod as it is.
     pub fn size(&self, pod: &Pod) -> Option<(&Id, PodResources)> {
-        let is_own = |sizer: &&Sizer| sizer.selector.matches(&pod.labels) && sizer.owners.includes(pod);
-        let (sizer, resources) = (self.0.get(&pod.key.namespace)?.iter().find(is_own)?, &*pod.resources);
+        let (sizer, resources) = (self.selecting(pod).find(|sizer| sizer.owners.includes(pod))?, &*pod.resources);
         let plain = if sizer.is_on { sizer.targets.size(resources) } else { resources.clone() };
         // A quota may have room for the size, and none for the boost.
         let mut sizes = [sizer.boosts.raise(&plain), plain].into_iter();
         let sized = sizes.find(|sized| sizer.quota.allows(resources, sized, false))?;
         (sized != *resources).then_some((&sizer.id, sized))
+    }
+
+    /// Whether only the pod's Job can tell if a CronJob's size applies, as when that Job was just started by hand. The
+    /// caller then reads the Job, and asks for the size of a pod that has the Job's owner as its own.
+    pub fn needs_job_of(&self, pod: &Pod) -> bool {
+        self.selecting(pod).any(|sizer| sizer.owners.lacks_job_of(pod))
+            && !self.selecting(pod).any(|sizer| sizer.owners.includes(pod))
+    }
+
+    fn selecting(&self, pod: &Pod) -> impl Iterator<Item = &Sizer> {
+        self.0.get(&pod.key.namespace).into_iter().flatten().filter(move |sizer| sizer.selector.matches(&pod.labels))
     }
 }
 

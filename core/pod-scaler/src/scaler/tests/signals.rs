@@ -92,6 +92,17 @@ fn the_first_pod_of_a_job_of_any_name_is_sized_if_the_cron_job_controls_it() {
 }
 
 #[test]
+fn a_job_that_no_sync_has_seen_must_be_read_unless_its_name_tells() {
+    let (fixture, cron_job) = after_a_run();
+    let (sizers, scheduled) = (&fixture.last.sizers, cron_job.job_at(fixture.now));
+    assert!(!sizers.needs_job_of(&fixture.cluster.replica_of(&scheduled, "first")));
+    let by_hand = Workload { key: key("by-hand"), ..scheduled };
+    let pod = fixture.cluster.replica_of(&by_hand, "first");
+    assert!(sizers.needs_job_of(&pod) && sizers.size(&pod).is_none());
+    assert!(sizers.size(&Pod { owner: by_hand.owner, ..pod }).is_some());
+}
+
+#[test]
 fn a_late_oom_kill_updates_a_pod_only_within_evict_after_oom_seconds() {
     for (quick_oom, updates) in [(None, 0), (Some(Duration::from_hours(1)), 1)] {
         let mut spec = fixed(UpdateMode::InPlace, amounts(100, 2 * GI)).unwrap();
