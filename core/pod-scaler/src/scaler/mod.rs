@@ -22,6 +22,7 @@ use plimsoll_model::{Cluster, Name, ObjectKey, Pod, Time};
 
 use crate::forecast::Forecaster;
 use crate::horizontal::reads_status;
+use crate::vertical::OLDEST_INCIDENT;
 use crate::{CostChange, Readings, Sizers, Sizing, Update, Verdict, View, horizontal, vertical};
 
 const STALE_WATCH: &str = "its kind cannot be watched, so it may have been changed or deleted";
@@ -123,9 +124,11 @@ impl Scaler {
 
     /// Takes a pod as the watch shows it. A StatefulSet or DaemonSet deletes an evicted pod before a round can see it.
     pub fn note_pod(&mut self, pod: &Pod) {
-        if pod.memory_eviction().is_some() && self.has_sizes() {
-            self.evicted.insert(pod.key.clone(), pod.clone());
-        }
+        let Some(new) = pod.memory_eviction().filter(|_| self.has_sizes()) else { return };
+        // A standby has no rounds to take them, so those that are too old to count go here.
+        let counts = |old: &Pod| old.memory_eviction().is_some_and(|old| new.at.since(old.at) < OLDEST_INCIDENT);
+        self.evicted.retain(|_, old| counts(old));
+        self.evicted.insert(pod.key.clone(), pod.clone());
     }
 
     /// The mode changes when the built-in controller is found at work, or gone.

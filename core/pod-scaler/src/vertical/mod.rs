@@ -38,7 +38,7 @@ use crate::{Conditions, View};
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_mins(10);
 /// An older OOM kill or eviction is not counted.
-const OLDEST_INCIDENT: Duration = Duration::from_hours(24);
+pub(crate) const OLDEST_INCIDENT: Duration = Duration::from_hours(24);
 
 /// The result of one round for one autoscaler.
 #[derive(Clone, Debug, PartialEq)]

@@ -177,6 +177,17 @@ fn an_eviction_for_memory_counts_as_a_kill_even_if_the_pod_is_deleted_at_once() 
 }
 
 #[test]
+fn evicted_pods_do_not_pile_up_without_rounds() {
+    let mut fixture = sized(Vertical::default(), amounts(100, GI));
+    for hour in 0..100 {
+        let memory_eviction = Some(MemoryEviction { at: fixture.now + Duration::from_hours(hour), used: Vec::new() });
+        let incidents = Some(Box::new(Incidents { memory_eviction, ..Incidents::default() }));
+        fixture.scaler.note_pod(&Pod { key: key(&format!("evicted-{hour}")), incidents, ..Pod::default() });
+    }
+    assert_eq!(fixture.scaler.evicted.len(), 24);
+}
+
+#[test]
 fn the_oom_settings_choose_the_bump() {
     for (oom_bump_ratio, oom_min_bump, bumped) in [(Some(2.0), None, 2.0), (None, Some(3 * GI), 4.0), (None, None, 1.2)]
     {
