@@ -92,7 +92,7 @@ impl<'a> Namespace<'a> {
         let mut index = Self::default();
         let mut position_of = FxHashMap::default();
         let mut known = FxHashSet::default();
-        for pod in pods_in(view.cluster, name) {
+        for pod in view.cluster.pods.in_namespace(name) {
             known.insert(&pod.key.name);
             let position = *position_of.entry(&pod.labels).or_insert(index.by_labels.len());
             match index.by_labels.get_mut(position) {
@@ -125,10 +125,6 @@ impl<'a> Namespace<'a> {
         let matching = candidates.into_iter().filter(|(labels, _)| selector.matches(labels));
         matching.flat_map(|(_, pods)| pods.iter().copied()).collect()
     }
-}
-
-pub(crate) fn pods_in<'a>(cluster: &'a Cluster, namespace: &Name) -> impl Iterator<Item = &'a Pod> {
-    cluster.pods.in_namespace(namespace)
 }
 
 pub(crate) fn count_live(pods: &[&Pod]) -> u32 {

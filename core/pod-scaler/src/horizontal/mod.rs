@@ -7,23 +7,19 @@ mod holds;
 mod pace;
 mod per_pod;
 mod proposal;
-
 mod sync;
-
 #[cfg(test)]
 mod upstream_cases;
 
 use std::time::Duration;
 
-pub use deletion_cost::CostChange;
-
 use ahead::Ahead;
+pub use deletion_cost::CostChange;
 use floors::Floor;
 use pace::History;
 use plimsoll_model::autoscaling::{ABLE_TO_SCALE, FORECASTING, Horizontal, SCALING_ACTIVE, SCALING_DISABLED};
 use plimsoll_model::{Pause, Time, format_duration};
 pub(crate) use proposal::{CountContext, reads_status};
-
 use sync::Demand;
 pub use sync::Verdict;
 

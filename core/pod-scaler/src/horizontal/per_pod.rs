@@ -132,8 +132,10 @@ impl PodSums {
             let contrary = (second < 1.0 && replicas > at.current) || (second > 1.0 && replicas < at.current);
             if flipped || contrary {
                 trace.detail(|| "that would reverse the direction, so nothing changes".into());
+                at.current
+            } else {
+                replicas
             }
-            if flipped || contrary { at.current } else { replicas }
         } else {
             scale(ratio, counted.pods, at, trace)
         };

@@ -10,7 +10,7 @@ use super::context::{Entry, SyncContext};
 use super::{Decisions, STALE_WATCH, SyncMode};
 use crate::Verdict;
 use crate::horizontal::{CountContext, Memory};
-use crate::predict::{MOST_PREDICTED, copies, next_replica, with_resources};
+use crate::predict::{MOST_PREDICTED, copies, next_replica};
 use crate::readings::ScaleError;
 use crate::report::Trace;
 use crate::view::count_live;
@@ -126,10 +126,8 @@ fn predict(
 ) {
     let (target, cluster, live) = (&autoscaler.target, context.view.cluster, count_live(pods));
     let missing = verdict.expected.saturating_sub(live).min(MOST_PREDICTED);
-    let Some(mut replica) = (missing > 0).then(|| next_replica(target, pods, cluster)).flatten() else { return };
-    if let Some((_, sized)) = decisions.sizers.size(&replica) {
-        replica = with_resources(replica, sized);
-    }
+    let Some(replica) = (missing > 0).then(|| next_replica(target, pods, cluster)).flatten() else { return };
+    let replica = decisions.sizers.apply(replica);
     let mut allowance = context.allowance(&target.key.namespace);
     if let Some(refusal) = allowance.refusal(&replica, cluster) {
         let message = format!("no node is planned, because a new pod would be refused: {refusal}");

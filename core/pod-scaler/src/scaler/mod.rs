@@ -67,6 +67,11 @@ struct SyncMode<'a> {
     traced: Option<&'a Id>,
 }
 
+/// Whether its sizes are ours to work out from usage.
+fn recommends(autoscaler: &Autoscaler) -> bool {
+    autoscaler.vertical.as_ref().is_some_and(|spec| !spec.is_recommended_elsewhere)
+}
+
 impl Scaler {
     pub fn new(settings: PodSettings) -> Self {
         Self { settings, ..Self::default() }
@@ -193,8 +198,7 @@ impl Scaler {
                 !(matches!(source, Source::External { .. }) && reads_status(autoscaler, &self.settings))
             });
             queries.extend(called.filter_map(|source| source.query(namespace, selector?)));
-            let recommends = autoscaler.vertical.as_ref().is_some_and(|spec| !spec.is_recommended_elsewhere);
-            if (recommends && self.is_round_due(now))
+            if (recommends(autoscaler) && self.is_round_due(now))
                 || (self.settings.deletion_cost && autoscaler.horizontal.is_some())
             {
                 queries.insert(Query::Usage(namespace.clone()));
@@ -239,20 +243,7 @@ impl Scaler {
         let is_round = self.is_round_due(view.now) && view.capacity.knows_groups();
         if is_round {
             self.last_round = Some(view.now);
-            let waiting: BTreeSet<_> = self.lacking_history().into_iter().map(|(id, _)| id).collect();
-            for id in self.unseen_verticals() {
-                // One sample is a poorer guide than the recommendation that the status has.
-                let has_status = self
-                    .autoscalers
-                    .get(&id)
-                    .and_then(|own| own.vertical.as_ref())
-                    .is_some_and(|spec| !spec.recommended.is_empty());
-                match (waiting.contains(&id), mode.is_one_off) {
-                    (true, true) if has_status => self.resume_from_status(&id, view.now),
-                    (true, false) if self.settings.reads_history => {}
-                    _ => self.resume(&id, view.now),
-                }
-            }
+            self.resume_unseen(mode, view.now);
         }
         let mut decisions = Decisions::default();
         let context = SyncContext::new(view, &self.settings, &self.autoscalers, &self.stale, |_| true);
@@ -280,6 +271,21 @@ impl Scaler {
         unseen.map(|own| own.id.clone()).filter(may_begin).collect()
     }
 
+    /// Gives a memory to each vertical autoscaler that has none, unless its past usage is still to be read.
+    fn resume_unseen(&mut self, mode: SyncMode, now: Time) {
+        let waiting: BTreeSet<_> = self.lacking_history().into_iter().map(|(id, _)| id).collect();
+        for id in self.unseen_verticals() {
+            let spec = self.autoscalers.get_mut(&id).and_then(|own| own.vertical.as_mut());
+            match (waiting.contains(&id), mode.is_one_off, spec) {
+                // One sample is a poorer guide than the recommendation that the status has.
+                (true, true, Some(spec)) if !spec.recommended.is_empty() => spec.is_recommended_elsewhere = true,
+                (true, false, _) if self.settings.reads_history => continue,
+                _ => {}
+            }
+            self.resume(&id, now);
+        }
+    }
+
     fn resume(&mut self, id: &Id, now: Time) {
         if let Some(autoscaler @ Autoscaler { vertical: Some(spec), .. }) = self.autoscalers.get(id) {
             let memory = vertical::Memory::resume(spec, self.saved(autoscaler), now);
@@ -287,17 +293,9 @@ impl Scaler {
         }
     }
 
-    fn resume_from_status(&mut self, id: &Id, now: Time) {
-        if let Some(spec) = self.autoscalers.get_mut(id).and_then(|own| own.vertical.as_mut()) {
-            spec.is_recommended_elsewhere = true;
-        }
-        self.resume(id, now);
-    }
-
     /// The autoscalers that are about to recommend with no history, and could use [`Self::add_past`].
     pub fn lacking_history(&self) -> Vec<(Id, Target)> {
         let unseen = self.unseen_verticals().into_iter().filter_map(|id| self.autoscalers.get(&id));
-        let recommends = |own: &Autoscaler| own.vertical.as_ref().is_some_and(|spec| !spec.is_recommended_elsewhere);
         let lacking = unseen.filter(|own| recommends(own) && self.saved(own).next().is_none());
         lacking.map(|own| (own.id.clone(), own.target.clone())).collect()
     }

@@ -13,8 +13,8 @@ use super::Decisions;
 use super::context::SyncContext;
 use crate::horizontal::PATIENCE;
 use crate::ownership::{owners_of, owns};
-use crate::predict::{MOST_PREDICTED, copies, next_replica, with_resources};
-use crate::view::{LONGEST_LEAD, count_live, pods_in};
+use crate::predict::{MOST_PREDICTED, copies, next_replica};
+use crate::view::{LONGEST_LEAD, count_live};
 
 /// The CronJob controller makes a Job, and the Job controller its pods, within this long of the time.
 const CREATION_TIME: Duration = Duration::from_secs(30);
@@ -26,19 +26,17 @@ pub(super) fn predict<'a>(
 ) {
     // What an autoscaler of the same target has predicted is not predicted again.
     let mut planned = BTreeMap::<_, u32>::new();
-    planned.extend(decisions.verdicts.iter().map(|own| (identity(&own.target), own.expected)));
+    planned.extend(decisions.verdicts.iter().map(|own| (own.target.identity(), own.expected)));
     let mut pods = PodsByOwner::default();
     for (id, timetable) in timetables {
         let missing = match timetable {
             Timetable::CronJob(own) => next_run(own, &mut pods, context),
             Timetable::ScaledObject(own) => {
-                next_window(own, planned.entry(identity(&own.target)).or_default(), &mut pods, context)
+                next_window(own, planned.entry(own.target.identity()).or_default(), &mut pods, context)
             }
         };
-        let Some(Missing { mut replica, existing, count }) = missing.filter(|own| own.count > 0) else { continue };
-        if let Some((_, sized)) = decisions.sizers.size(&replica) {
-            replica = with_resources(replica, sized);
-        }
+        let Some(Missing { replica, existing, count }) = missing.filter(|own| own.count > 0) else { continue };
+        let mut replica = decisions.sizers.apply(replica);
         // A real pod takes a predicted one's place by its labels, and the run that comes may be a later one.
         replica.labels = replica.labels.filtered(|key, _| !CronJob::NAME_LABELS.contains(&key.as_str()));
         let (mut allowance, cluster) = (context.allowance(&id.key.namespace), context.view.cluster);
@@ -55,10 +53,6 @@ struct Missing {
     count: u32,
 }
 
-fn identity(target: &Target) -> Target {
-    Target { group: "".into(), ..target.clone() }
-}
-
 /// The live pods under each owner's name. A namespace is read once, when it is first asked for, since hundreds of its
 /// CronJobs may be due in the same minute.
 #[derive(Default)]
@@ -68,7 +62,7 @@ impl<'a> PodsByOwner<'a> {
     fn of(&mut self, target: &Target, cluster: &'a Cluster) -> Vec<&'a Pod> {
         let by_name = self.0.entry(target.key.namespace.clone()).or_insert_with(|| {
             let mut by_name = FxHashMap::<_, Vec<_>>::default();
-            for pod in pods_in(cluster, &target.key.namespace).filter(|pod| pod.is_active()) {
+            for pod in cluster.pods.in_namespace(&target.key.namespace).filter(|pod| pod.is_active()) {
                 let names = BTreeSet::from_iter(owners_of(pod, cluster).map(|owner| owner.name));
                 names.into_iter().for_each(|name| by_name.entry(name).or_default().push(pod));
             }

@@ -9,6 +9,7 @@ use plimsoll_model::{Container, ContainerKind, LimitRange, Name, Pod, PodResourc
 use super::boost::Boosts;
 use super::pod_level::PodLevel;
 use crate::ownership::OwnerTree;
+use crate::predict::with_resources;
 
 /// Everything needed to size the pods of one autoscaler, with no further look at the cluster.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +47,14 @@ impl Sizers {
         let mut sizes = [sizer.boosts.raise(&plain), plain].into_iter();
         let sized = sizes.find(|sized| sizer.quota.allows(resources, sized, false))?;
         (sized != *resources).then_some((&sizer.id, sized))
+    }
+
+    /// The pod as the webhook would admit it.
+    pub(crate) fn apply(&self, pod: Pod) -> Pod {
+        match self.size(&pod) {
+            Some((_, sized)) => with_resources(pod, sized),
+            None => pod,
+        }
     }
 
     /// Whether only the pod's Job can tell if a CronJob's size applies, as when that Job was just started by hand. The
