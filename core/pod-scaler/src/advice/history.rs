@@ -27,7 +27,7 @@ pub(super) struct History {
 
 /// One resource over the whole history. Requests in a manifest stay for weeks, so no day may be forgotten.
 pub(super) struct Whole {
-    pub histogram: Histogram,
+    histogram: Histogram,
     pub peak: i64,
     /// From the start of what the first point stands for, to the last.
     period: Option<(Time, Time)>,

@@ -72,7 +72,7 @@ pub(super) struct SyncContext<'a> {
     pub namespaces: BTreeMap<Name, Namespace<'a>>,
     /// Every autoscaler, active or not, by target.
     by_target: FxHashMap<(&'a Name, &'a ObjectKey), Vec<&'a Autoscaler>>,
-    allowances: RefCell<BTreeMap<Name, QuotaRoom<'a>>>,
+    quota_rooms: RefCell<BTreeMap<Name, QuotaRoom<'a>>>,
 }
 
 impl<'a> SyncContext<'a> {
@@ -105,7 +105,7 @@ impl<'a> SyncContext<'a> {
             }
         };
         let entries = all.into_iter().map(entry).collect();
-        Self { view, settings, entries, namespaces, by_target, allowances: RefCell::default() }
+        Self { view, settings, entries, namespaces, by_target, quota_rooms: RefCell::default() }
     }
 
     /// The autoscalers with this one's target, oldest first, itself included.
@@ -119,8 +119,8 @@ impl<'a> SyncContext<'a> {
     }
 
     /// What the namespace's quotas have left, after what this sync has taken.
-    pub fn allowance(&self, namespace: &Name) -> RefMut<'_, QuotaRoom<'a>> {
-        RefMut::map(self.allowances.borrow_mut(), |all| {
+    pub fn quota_room(&self, namespace: &Name) -> RefMut<'_, QuotaRoom<'a>> {
+        RefMut::map(self.quota_rooms.borrow_mut(), |all| {
             all.entry(namespace.clone()).or_insert_with(|| QuotaRoom::of(self.view.cluster, namespace))
         })
     }

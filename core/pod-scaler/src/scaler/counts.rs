@@ -128,13 +128,13 @@ fn predict(
     let missing = verdict.expected.saturating_sub(live).min(MOST_PREDICTED);
     let Some(replica) = (missing > 0).then(|| next_replica(target, pods, cluster)).flatten() else { return };
     let replica = decisions.sizers.apply(replica);
-    let mut allowance = context.allowance(&target.key.namespace);
-    if let Some(refusal) = allowance.refusal(&replica, cluster) {
+    let mut quota_room = context.quota_room(&target.key.namespace);
+    if let Some(refusal) = quota_room.refusal(&replica, cluster) {
         let message = format!("no node is planned, because a new pod would be refused: {refusal}");
         trace.step(|| message.clone());
         return verdict.conditions.set(PODS_REFUSED, true, "FailsAdmission", message);
     }
-    let count = allowance.take(&replica, missing, cluster);
+    let count = quota_room.take(&replica, missing, cluster);
     trace.step(|| {
         format!("{live} pods exist, so nodes are planned for {count} more, each with {}", replica.spec.requests)
     });

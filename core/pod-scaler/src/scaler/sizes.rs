@@ -115,7 +115,7 @@ fn size(
         own.unwrap_or(&spec.recommended),
         // A status of our own has been fitted already, by a leader that knew the node groups.
         is_own || !recommends,
-        &context.allowance(namespace),
+        &context.quota_room(namespace),
         &mut sizing.conditions,
         trace,
     );

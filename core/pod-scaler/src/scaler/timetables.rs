@@ -39,9 +39,9 @@ pub(super) fn predict<'a>(
         let mut replica = decisions.sizers.apply(replica);
         // A real pod takes a predicted one's place by its labels, and the run that comes may be a later one.
         replica.labels = replica.labels.filtered(|key, _| !CronJob::NAME_LABELS.contains(&key.as_str()));
-        let (mut allowance, cluster) = (context.allowance(&id.key.namespace), context.view.cluster);
-        if allowance.refusal(&replica, cluster).is_none() {
-            let count = allowance.take(&replica, count.min(MOST_PREDICTED), cluster);
+        let (mut quota_room, cluster) = (context.quota_room(&id.key.namespace), context.view.cluster);
+        if quota_room.refusal(&replica, cluster).is_none() {
+            let count = quota_room.take(&replica, count.min(MOST_PREDICTED), cluster);
             decisions.predicted.extend(copies(&id.predicts(replica), existing, count));
         }
     }

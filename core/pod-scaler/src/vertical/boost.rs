@@ -86,8 +86,8 @@ impl Boosts {
         self.with(resources, |own| Some(own.raised))
     }
 
-    /// Whether the container has its boost, and if so whether that is over.
-    fn standing(own: &Boosted, pod: &Pod, now: Time) -> Option<bool> {
+    /// Whether the container's boost is over. It is `None` if the container has no boost.
+    fn is_over(own: &Boosted, pod: &Pod, now: Time) -> Option<bool> {
         let request = cpu_of(pod.resources.containers.iter().find(|container| container.name == own.name)?) as f64;
         let end = pod.ready_since.filter(|_| pod.ready).map(|since| since + own.duration);
         let is_recent = now.since(end.unwrap_or(pod.created)) < AFTERMATH;
@@ -97,12 +97,12 @@ impl Boosts {
     }
 
     pub fn is_boosted(&self, pod: &Pod, now: Time) -> bool {
-        self.containers.iter().any(|own| Self::standing(own, pod, now).is_some())
+        self.containers.iter().any(|own| Self::is_over(own, pod, now).is_some())
     }
 
     /// The pod's resources without the boosts that are over, if there are any.
     pub fn taken_back(&self, pod: &Pod, now: Time) -> Option<PodResources> {
-        let resources = self.with(&pod.resources, |own| Self::standing(own, pod, now)?.then_some(own.plain));
+        let resources = self.with(&pod.resources, |own| Self::is_over(own, pod, now)?.then_some(own.plain));
         Some(resources).filter(|resources| *resources != *pod.resources)
     }
 }

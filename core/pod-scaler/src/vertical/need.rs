@@ -27,7 +27,7 @@ pub(super) fn cpu_of(container: &Container) -> i64 {
 }
 
 /// A change to one request, from what the pod has now, which during a resize is not what its spec says.
-struct Move<'a> {
+struct Change<'a> {
     /// It is `None` for a pod-level request.
     container: Option<&'a Container>,
     resource: Name,
@@ -35,8 +35,8 @@ struct Move<'a> {
     to: i64,
 }
 
-/// Yields the moves of what a node sets aside: the pod-level request if there is one, and otherwise the containers'.
-fn moves<'a>(old: &'a PodResources, new: &'a PodResources) -> impl Iterator<Item = Move<'a>> {
+/// Yields the changes of what a node sets aside: the pod-level request if there is one, and otherwise the containers'.
+fn changes<'a>(old: &'a PodResources, new: &'a PodResources) -> impl Iterator<Item = Change<'a>> {
     let amount = |stated: &Stated, resize: &Option<Resize>, resource: &Name| match resize {
         Some(resize) => resize.held.get(resource),
         None => stated.get(resource).copied().unwrap_or(0),
@@ -46,17 +46,17 @@ fn moves<'a>(old: &'a PodResources, new: &'a PodResources) -> impl Iterator<Item
             let to = new.pod_requests.get(&resource).copied();
             let to = to.unwrap_or_else(|| new.container_requests().get(&resource));
             let from = amount(&old.pod_requests, &old.pod_resize, &resource);
-            Move { container: None, resource: resource.clone(), from, to }
+            Change { container: None, resource: resource.clone(), from, to }
         });
         let containers = if of_pod.is_some() { &[][..] } else { &old.containers };
         of_pod.into_iter().chain(containers.iter().zip(&new.containers).map(move |(old, new)| {
             let (from, to) = (amount(&old.requests, &old.resize, &resource), amount(&new.requests, &None, &resource));
-            Move { container: Some(old), resource: resource.clone(), from, to }
+            Change { container: Some(old), resource: resource.clone(), from, to }
         }))
     })
 }
 
-impl Move<'_> {
+impl Change<'_> {
     /// A bound that a limit keeps the pod from reaching is no reason to move it.
     fn leaves_range(&self, pod: &PodResources, targets: &Targets) -> bool {
         let Self { container, resource, from, to } = self;
@@ -75,7 +75,7 @@ impl Move<'_> {
 
 pub(super) fn relative_change(old: &PodResources, new: &PodResources) -> f64 {
     let of = |name: &str| {
-        let own = moves(old, new).filter(|own| own.resource == name);
+        let own = changes(old, new).filter(|own| own.resource == name);
         let (from, to) = own.fold((0.0, 0.0), |sum, own| (sum.0 + own.from as f64, sum.1 + own.to as f64));
         (to - from).abs() / from.max(1.0)
     };
@@ -86,8 +86,8 @@ impl<'a> Need<'a> {
     pub fn of(pod: &'a Pod, sizer: &Sizer, now: Time) -> Option<Self> {
         let sized = sizer.targets.size(&pod.resources);
         let change = relative_change(&pod.resources, &sized);
-        let is_outside = moves(&pod.resources, &sized).any(|own| own.leaves_range(&pod.resources, &sizer.targets));
-        let grows = moves(&pod.resources, &sized).any(|own| own.to > own.from);
+        let is_outside = changes(&pod.resources, &sized).any(|own| own.leaves_range(&pod.resources, &sizer.targets));
+        let grows = changes(&pod.resources, &sized).any(|own| own.to > own.from);
         let mut kills = pod.incidents.iter().flat_map(|incidents| &incidents.oom_kills);
         let quick = sizer.quick_oom.unwrap_or(QUICK_OOM);
         let was_killed =
@@ -105,13 +105,13 @@ impl<'a> Need<'a> {
     }
 
     pub fn meets(&self, requirement: &EvictionRequirement) -> bool {
-        moves(&self.pod.resources, &self.sized).any(|Move { resource, from, to, .. }| {
+        changes(&self.pod.resources, &self.sized).any(|Change { resource, from, to, .. }| {
             requirement.resources.contains(&resource) && to != from && (to > from) == requirement.target_is_higher
         })
     }
 
     pub fn lowers_a_request(&self) -> bool {
-        moves(&self.pod.resources, &self.sized).any(|own| own.to < own.from)
+        changes(&self.pod.resources, &self.sized).any(|own| own.to < own.from)
     }
 
     pub fn lowers_a_memory_limit(&self) -> bool {

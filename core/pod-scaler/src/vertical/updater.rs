@@ -133,12 +133,12 @@ impl Updater {
         let mut needs: Vec<_> = plain.filter_map(|pod| Need::of(pod, round.sizer, now)).collect();
         // Shrinking takes evidence: current metrics, and a day of them unless the pod is far too large.
         let is = |kind, holds| conditions.get(kind).is_some_and(|condition| condition.holds == holds);
-        let (is_blind, is_young) = (is(METRICS_SOUND, false), is(LOW_CONFIDENCE, true));
-        needs.retain(|need| need.grows || (!is_blind && (need.is_outside || !is_young)));
+        let (lacks_metrics, lacks_history) = (is(METRICS_SOUND, false), is(LOW_CONFIDENCE, true));
+        needs.retain(|need| need.grows || (!lacks_metrics && (need.is_outside || !lacks_history)));
         needs.sort_by(|a, b| b.grows.cmp(&a.grows).then(b.change.total_cmp(&a.change)));
         trace.step(|| format!("{} of {} pods need a new size", needs.len(), live.len()));
 
-        let mut disruptions = allowance(&live, round.replicas);
+        let mut disruptions = disruptions_allowed(&live, round.replicas);
         let mut evictions = if self.is_proven { usize::MAX } else { 1 };
         let (mut updates, mut blocked) = (Vec::new(), None);
         for need in needs {
@@ -340,7 +340,7 @@ fn is_serving(pod: &Pod) -> bool {
 }
 
 /// Half the replicas may be disturbed at once, and one always may while all are well.
-fn allowance(live: &[&Pod], replicas: u32) -> usize {
+fn disruptions_allowed(live: &[&Pod], replicas: u32) -> usize {
     let is_resizing =
         |pod: &Pod| matches!(pod.incidents.as_ref().and_then(|all| all.resize), Some((ResizeState::InProgress, _)));
     let well = live.iter().filter(|pod| is_serving(pod) && !is_resizing(pod)).count();

@@ -10,11 +10,18 @@ use crate::vertical::need::WORTHWHILE_CHANGE;
 /// Nothing smaller is chosen, in millicores.
 const SMALLEST: i64 = 50;
 const PEAK_PERCENTILE: f64 = 0.999;
-/// What `maxReplicas` must carry beyond the peak: for a size to be chosen, and for it to be kept.
-const ROOM_TO_GROW: [f64; 2] = [1.25, 1.05];
-/// For how much more of the time than at the written size bursts may overload the least count. One minute's burst
-/// weighs more than the second figure at first, and than the first for two weeks.
-const RARELY: [f64; 2] = [1e-5, 1e-4];
+/// A size is kept on easier terms than it is chosen, so that a load at the edge moves nothing to and fro. One minute's
+/// burst weighs more than `TO_KEEP` allows at first, and more than `TO_CHOOSE` allows for two weeks.
+const TO_CHOOSE: Margins = Margins { room_to_grow: 1.25, overload: 1e-5 };
+const TO_KEEP: Margins = Margins { room_to_grow: 1.05, overload: 1e-4 };
+
+#[derive(Clone, Copy)]
+struct Margins {
+    /// What `maxReplicas` must carry, as a multiple of the peak.
+    room_to_grow: f64,
+    /// For how much more of the time than at the written size bursts may overload the least count.
+    overload: f64,
+}
 
 pub(super) struct Choice {
     pub utilization: f64,
@@ -66,10 +73,10 @@ impl Choice {
     /// written size and `most`.
     pub fn best(&self, present: i64, most: i64) -> i64 {
         let most = most.max(self.written);
-        let sound = self.candidates().filter(|size| *size <= most && self.carries(*size, 0));
+        let sound = self.candidates().filter(|size| *size <= most && self.carries(*size, TO_CHOOSE));
         match sound.min_by(|a, b| self.cost(*a).total_cmp(&self.cost(*b))) {
             Some(best) if self.cost(best) <= self.cost(present) * (1.0 - WORTHWHILE_CHANGE) => best,
-            _ if self.carries(present, 1) => present,
+            _ if self.carries(present, TO_KEEP) => present,
             Some(best) => best,
             None if most as f64 >= present as f64 * (1.0 + WORTHWHILE_CHANGE) => most,
             None => present,
@@ -83,13 +90,12 @@ impl Choice {
         parts.map(move |parts| whole / parts).take_while(|size| *size >= self.fixed + SMALLEST).chain([self.written])
     }
 
-    /// `leniency` is 0 for a new size and 1 for the present one, so that a load at the edge moves nothing to and fro.
-    fn carries(&self, size: i64, leniency: usize) -> bool {
+    fn carries(&self, size: i64, margins: Margins) -> bool {
         let overloaded = |size: i64| {
             self.bursts.iter().filter(|(load, _)| *load > self.min * size as f64).map(|(_, share)| share).sum::<f64>()
         };
-        self.peak * ROOM_TO_GROW[leniency] <= self.utilization * self.max * size as f64
-            && overloaded(size) <= overloaded(self.written) + RARELY[leniency]
+        self.peak * margins.room_to_grow <= self.utilization * self.max * size as f64
+            && overloaded(size) <= overloaded(self.written) + margins.overload
     }
 
     /// What the pods cost on average, each with its share of the CPU that pods of this size strand on a node.
