@@ -14,7 +14,7 @@ use crate::catalog::{Catalog, Verdicts, VolumeResolver};
 use crate::devices::Resolver;
 use crate::rules::pod_affinity::set_affinity_depths;
 use crate::state::{NodeState, State};
-use crate::{ClassId, NodeId, NodeSpec, NodeSpecId, PodId, Presence, Rules, Snapshot};
+use crate::{ClassId, NodeId, NodeSpec, NodeSpecId, PodId, Presence, Rules, Snapshot, VariantId};
 
 /// Unused variants and domains are swept out once they outnumber twice the used ones by this many.
 const SWEEP_MARGIN: usize = 256;
@@ -60,7 +60,7 @@ struct Changes {
     /// The classes that have lost their last pod, and may have gained another since.
     emptied: Vec<ClassId>,
     /// The pods with volumes or devices that were removed, and their classes.
-    resolved: FxHashMap<ObjectKey, (Arc<Pod>, crate::VariantId, ClassId)>,
+    resolved: FxHashMap<ObjectKey, (Arc<Pod>, VariantId, ClassId)>,
 }
 
 impl Default for SchedulerCache {
@@ -164,7 +164,11 @@ impl SchedulerCache {
     /// Returns `None` if some change bears on objects that did not change.
     fn take_in(&mut self, cluster: &Cluster, mut changes: Changes) -> Option<()> {
         let (sizes, class_count) = (self.catalog.tables.shared_sizes(), self.catalog.classes.all.len());
-        self.classify_new_variants(cluster, |catalog| (catalog.tables.counters.len() == sizes[2]).then_some(()))?;
+        self.compile_new_variants();
+        if self.catalog.tables.counters.len() != sizes.counters {
+            return None;
+        }
+        self.classify_new_variants(cluster);
         let Catalog { pods, classes, tables, .. } = &mut self.catalog;
         let mut has_revived = false;
         for &id in &changes.pods {
@@ -201,22 +205,19 @@ impl SchedulerCache {
         Some(())
     }
 
-    /// `check` sees the catalog once their terms are numbered, and may stop the work.
-    fn classify_new_variants(
-        &mut self,
-        cluster: &Cluster,
-        check: impl FnOnce(&mut Catalog) -> Option<()>,
-    ) -> Option<()> {
-        let known = self.of_variant.len();
+    /// Numbers the terms of the variants that have no class yet.
+    fn compile_new_variants(&mut self) {
         let Catalog { pods, classes, tables, .. } = &mut self.catalog;
-        pods.variants[known..].iter().for_each(|variant| classes.compile_terms(variant, tables));
-        check(&mut self.catalog)?;
+        pods.variants[self.of_variant.len()..].iter().for_each(|variant| classes.compile_terms(variant, tables));
+    }
+
+    fn classify_new_variants(&mut self, cluster: &Cluster) {
+        let known = self.of_variant.len();
         let Catalog { pods, classes, tables, .. } = &mut self.catalog;
         for variant in pods.variants[known..].iter() {
             let class = classes.classify(cluster, variant, Default::default(), tables);
             self.of_variant.push((class, classes.replica_set_of(variant)));
         }
-        Some(())
     }
 
     fn rebuild(&mut self, cluster: &Cluster) {
@@ -225,10 +226,9 @@ impl SchedulerCache {
         catalog.pods.renumber_variants();
         catalog.node_specs.forget_profiles();
         self.swept_variants = catalog.pods.variants.len();
-        self.classify_new_variants(cluster, |catalog| {
-            catalog.classes.index_terms(&catalog.tables);
-            Some(())
-        });
+        self.compile_new_variants();
+        self.catalog.classes.index_terms(&self.catalog.tables);
+        self.classify_new_variants(cluster);
 
         let Catalog { pods, classes, tables, storage, devices, .. } = &mut self.catalog;
         let ids: Vec<_> = pods.ids().collect();

@@ -5,8 +5,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::{
-    CPU, CountKind, Dimension, MEMORY, MatchIndex, NO_REPLICA_SET, NodeFilter, PODS, Table, Tables, Variant,
-    VolumeNeeds,
+    CPU, CountKind, Dimension, MEMORY, MatchIndex, NO_REPLICA_SET, NodeFilter, PODS, SharedSizes, Table, Tables,
+    Variant, VolumeNeeds,
 };
 use crate::rules::pod_affinity::PodTerms;
 use crate::rules::spread::Constraint;
@@ -170,17 +170,17 @@ impl Classes {
     }
 
     /// Returns what [`Tables::shared_sizes`] would be without the classes that have no pod.
-    pub fn shared_sizes_in_use(&self, tables: &Tables) -> [usize; 4] {
+    pub fn shared_sizes_in_use(&self, tables: &Tables) -> SharedSizes {
         let live = || self.all.iter().filter(|class| class.pods > 0);
         fn distinct<T: Eq + std::hash::Hash>(values: impl Iterator<Item = T>) -> usize {
             values.collect::<FxHashSet<_>>().len()
         }
-        [
-            distinct(live().flat_map(Class::extra_dimensions)) + PODS.index() + 1,
-            distinct(live().flat_map(|class| class.label_keys(tables))),
-            distinct(live().flat_map(Class::counters)),
-            distinct(live().flat_map(|class| &class.spec.host_ports)),
-        ]
+        SharedSizes {
+            dimensions: distinct(live().flat_map(Class::extra_dimensions)) + PODS.index() + 1,
+            label_keys: distinct(live().flat_map(|class| class.label_keys(tables))),
+            counters: distinct(live().flat_map(Class::counters)),
+            host_ports: distinct(live().flat_map(|class| &class.spec.host_ports)),
+        }
     }
 }
 

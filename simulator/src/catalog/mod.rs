@@ -99,10 +99,23 @@ impl Tables {
         DimensionId::at(self.dimensions.number(dimension))
     }
 
-    /// Returns the sizes of the tables whose entries bear on other pods' classes or on the nodes' profiles.
-    pub fn shared_sizes(&self) -> [usize; 4] {
-        [self.dimensions.len(), self.label_keys.len(), self.counters.len(), self.host_ports.len()]
+    pub fn shared_sizes(&self) -> SharedSizes {
+        SharedSizes {
+            dimensions: self.dimensions.len(),
+            label_keys: self.label_keys.len(),
+            counters: self.counters.len(),
+            host_ports: self.host_ports.len(),
+        }
     }
+}
+
+/// The sizes of the tables whose entries bear on other pods' classes or on the nodes' profiles.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct SharedSizes {
+    pub dimensions: usize,
+    pub label_keys: usize,
+    pub counters: usize,
+    pub host_ports: usize,
 }
 
 pub(crate) struct Catalog {
