@@ -21,7 +21,8 @@ macro_rules! index_type {
 
             /// Returns every position in a list of this length.
             pub fn all(length: usize) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator + Clone {
-                (0..length as u32).map(Self) }
+                (0..length as u32).map(Self)
+            }
 
             pub fn enumerate<T>(values: impl IntoIterator<Item = T>) -> impl Iterator<Item = (Self, T)> {
                 (0..).map(Self).zip(values)

@@ -102,7 +102,7 @@ impl<'a> Snapshot<'a> {
     #[inline]
     pub fn free(&self, node: NodeId) -> &[i64] {
         let dimensions = self.dimensions();
-        &self.state.free[node.0 as usize * dimensions..][..dimensions]
+        &self.state.free[node.index() * dimensions..][..dimensions]
     }
 
     /// Returns what the node has of each dimension.
@@ -115,7 +115,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Nodes with the same number differ in no label or taint that a pod looks at, hostname aside.
-    pub fn profile_of(&self, node: NodeId) -> usize {
+    pub(crate) fn profile_of(&self, node: NodeId) -> usize {
         self.node(node).profile
     }
 
@@ -137,11 +137,10 @@ impl<'a> Snapshot<'a> {
     }
 
     pub fn add_node(&mut self, node_spec: NodeSpecId) -> NodeId {
-        let node = NodeId(self.state.nodes.len() as u32);
+        let node = NodeId::at(self.state.nodes.len());
         self.state.nodes.push(NodeState::absent(node_spec));
         self.state.free.resize(self.state.nodes.len() * self.dimensions(), 0);
         self.state.open(self.catalog, node);
-
         self.journal.push(Undo::AddNode);
         node
     }
@@ -163,7 +162,7 @@ impl<'a> Snapshot<'a> {
 
     /// Puts a pod on the node, and gives its unbound claims their volumes. No rule is checked.
     pub fn place(&mut self, pod: PodId, node: NodeId) {
-        let class = self.catalog.class(self.class_of(pod));
+        let class = self.catalog.class_of(pod);
         if !class.volumes.unbound.is_empty() {
             for (claim, binding) in class.volumes.unbound.iter().zip(self.bindings(class, node).unwrap_or_default()) {
                 if let Some(shared) = claim.shared.filter(|shared| self.state.shared_claims[*shared].is_none()) {
@@ -237,7 +236,7 @@ impl<'a> Snapshot<'a> {
         for undo in self.journal.drain(mark.0.min(self.journal.len())..).rev() {
             match undo {
                 Undo::AddNode => {
-                    state.count_node(catalog, NodeId(state.nodes.len() as u32 - 1), -1);
+                    state.count_node(catalog, NodeId::at(state.nodes.len() - 1), -1);
                     state.nodes.pop();
                     state.free.truncate(state.nodes.len() * catalog.tables.dimensions.len());
                 }

@@ -1,9 +1,10 @@
 //! Whatever is tried on a snapshot, rolling back restores it.
 
 use plimsoll_model::Resources;
-use plimsoll_simulator::{ClassId, FilterFailure, NodeId, NodeSpec, NodeSpecId, PodId, Presence, Rules, Snapshot};
-
 use plimsoll_random_clusters::{Gates, Random, RandomCluster, Size, fixtures, read};
+use plimsoll_simulator::{
+    ClassId, FilterFailure, NodeId, NodeSpec, NodeSpecId, PodId, Presence, Rules, SchedulerCache, Snapshot,
+};
 
 fn verdicts(snapshot: &Snapshot<'_>) -> Vec<Result<(), FilterFailure>> {
     let on_each_node =
@@ -37,8 +38,8 @@ fn rolling_back_restores_the_snapshot_and_its_verdicts() {
         let templates = cluster.node_groups.values().flat_map(|group| &group.template).map(NodeSpec::of_template);
         let node_specs: Vec<_> =
             cluster.nodes.values().map(|node| NodeSpec::of_node(&cluster, node)).chain(templates).collect();
-        let (pod_count, site_count) = (cluster.pods.len(), node_specs.len());
-        let mut cache = plimsoll_simulator::SchedulerCache::new(Rules::ALL);
+        let (pod_count, spec_count) = (cluster.pods.len(), node_specs.len());
+        let mut cache = SchedulerCache::new(Rules::ALL);
         cluster.pods.values().for_each(|pod| _ = cache.add_pod(pod.clone().into()));
         node_specs.into_iter().for_each(|spec| _ = cache.add_template(spec));
         cache.refresh(&cluster);
@@ -50,7 +51,7 @@ fn rolling_back_restores_the_snapshot_and_its_verdicts() {
         for round in 0..40 {
             if open.is_empty() || random.chance(60) {
                 open.push((snapshot.mark(), snapshot.clone(), verdicts(&snapshot)));
-                (0..random.number(1..=30)).for_each(|_| change(&mut random, &mut snapshot, pod_count, site_count));
+                (0..random.number(1..=30)).for_each(|_| change(&mut random, &mut snapshot, pod_count, spec_count));
             } else {
                 let (mark, before, verdicts_before) = open.pop().unwrap();
                 snapshot.roll_back(mark);

@@ -3,7 +3,6 @@
 use plimsoll_model::{
     AttachLimits, Cluster, Effect, Labels, Name, Node, NodeDevices, NodeTemplate, Resources, Shared, Taint, keys,
 };
-
 use smallvec::SmallVec;
 
 use super::{Dimension, Storage, Table, Tables};
@@ -62,7 +61,6 @@ impl NodeSpec {
             Dimension::Attachments(driver) => {
                 let limit = self.attach_limits.iter().find(|(own, _)| own == driver);
                 let taken = storage.lingering.get(&(self.name.clone(), driver.clone())).copied().unwrap_or(0);
-
                 limit.map_or(UNLIMITED, |(_, count)| (i64::from(*count) - taken).max(0))
             }
         }

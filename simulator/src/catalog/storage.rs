@@ -84,11 +84,12 @@ pub(crate) struct VolumeResolver<'a> {
 }
 
 impl<'a> VolumeResolver<'a> {
+    /// `pods` are all that have volumes.
     pub fn new(cluster: &'a Cluster, pods: &[&Pod]) -> Self {
         let mut available: Vec<_> = cluster.volumes.values().filter(|volume| volume.available).collect();
         available.sort_by_key(|volume| volume.bytes);
         let (claim_users, disk_users, shared_disks, contested_claims, shared_claims, lingering) = Default::default();
-        let mut storage = Self {
+        let mut resolver = Self {
             cluster,
             claim_users,
             disk_users,
@@ -100,19 +101,19 @@ impl<'a> VolumeResolver<'a> {
         };
         for attachment in cluster.attachments.values() {
             let disk = attachment.volume.as_ref().and_then(|name| cluster.volumes.get(name)?.disk.as_ref());
-            storage.lingering.entry(&attachment.node).or_default().extend(disk);
+            resolver.lingering.entry(&attachment.node).or_default().extend(disk);
         }
-        for pod in pods.iter().filter(|pod| !pod.volumes.is_empty()) {
-            let claims = storage.claims(pod);
-            for disk in storage.disks(pod, &claims) {
-                *storage.disk_users.entry(disk).or_default() += 1;
+        for pod in pods {
+            let claims = resolver.claims(pod);
+            for disk in resolver.disks(pod, &claims) {
+                *resolver.disk_users.entry(disk).or_default() += 1;
             }
-            storage.account_for_attachments(pod, &claims);
+            resolver.account_for_attachments(pod, &claims);
             for claim in claims.iter().flatten().map(|claim| &claim.key).collect::<FxHashSet<_>>() {
-                *storage.claim_users.entry(claim.clone()).or_default() += 1;
+                *resolver.claim_users.entry(claim.clone()).or_default() += 1;
             }
         }
-        storage
+        resolver
     }
 
     pub fn finish(self) -> Storage {

@@ -19,8 +19,8 @@ impl Snapshot<'_> {
         let needs = self.needs_of(class)?;
         let unusable =
             |claim: &Name, problem| Some(Mismatch::ResourceClaim { claim: claim.clone(), problem: Box::new(problem) });
-        if let Some((claim, problem)) = &needs.obstacle {
-            return unusable(claim, problem.clone());
+        if needs.obstacle.is_some() {
+            return self.device_obstacle(class);
         }
         if let Some((claim, nodes)) = self.out_of_reach(needs, node) {
             let nodes =

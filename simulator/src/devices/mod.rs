@@ -16,6 +16,7 @@ use catalog::Holding;
 pub(crate) use catalog::{Catalog, Offer};
 pub(crate) use claims::Resolver;
 use claims::{ClaimNeed, Needs};
+use plimsoll_model::{Name, NodeAffinity};
 use rustc_hash::FxHashMap;
 pub use usage::{DeviceUse, Footprint};
 
@@ -166,11 +167,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Returns an allocated claim whose devices the node cannot use, with the nodes that can if the cluster says so.
-    fn out_of_reach(
-        &self,
-        needs: &'a Needs,
-        node: NodeId,
-    ) -> Option<(&'a plimsoll_model::Name, Option<&'a plimsoll_model::NodeAffinity>)> {
+    fn out_of_reach(&self, needs: &'a Needs, node: NodeId) -> Option<(&'a Name, Option<&'a NodeAffinity>)> {
         let (spec, offer) = (self.node_spec(node), self.offer(node));
         let is_elsewhere = |claim: &&ClaimNeed| {
             claim.shared.and_then(|claim| self.state.allocations.shared.get(&claim)).is_some_and(|own| {

@@ -50,8 +50,7 @@ impl Snapshot<'_> {
 
     /// Returns the first of the class's exclusive disks that a pod on the node holds.
     fn disk_in_use(&self, class: &Class, node: NodeId) -> Option<usize> {
-        let held =
-            || self.pods_on(node).iter().flat_map(|pod| &self.catalog.class(self.class_of(*pod)).volumes.exclusive);
+        let held = || self.pods_on(node).iter().flat_map(|pod| &self.catalog.class_of(*pod).volumes.exclusive);
         let mut wanted = class.volumes.exclusive.iter();
         wanted.position(|(disk, reads)| held().any(|(other, other_reads)| disk == other && !(*reads && *other_reads)))
     }
