@@ -5,7 +5,7 @@ use plimsoll_model::{
     CapacityBuffer, CapacityQuota, Conditions, Kind, Object, ObjectKey, ProvisioningRequest, StatusDetails,
 };
 
-use super::{Api, refuse};
+use super::Api;
 
 impl Api {
     pub fn write_status(
@@ -36,8 +36,8 @@ impl Api {
             }),
         };
         match written {
-            None => Err(refuse(ApiErrorKind::NotFound, "no such object")),
-            Some((stored, _)) if stored != read => Err(refuse(ApiErrorKind::Conflict, "the object has changed")),
+            None => Err(ApiError::new(ApiErrorKind::NotFound, "no such object")),
+            Some((stored, _)) if stored != read => Err(ApiError::new(ApiErrorKind::Conflict, "the object has changed")),
             Some((_, object)) => {
                 self.put(object);
                 Ok(())

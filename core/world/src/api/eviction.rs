@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use plimsoll_engine::{ApiError, ApiErrorKind};
 use plimsoll_model::{Budget, BudgetStatus, Cluster, Object, ObjectKey, Phase, Pod, Share, in_namespace};
 
-use super::{Api, refuse};
+use super::Api;
 
 fn selects(budget: &Budget, pod: &Pod) -> bool {
     budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
@@ -69,20 +69,23 @@ impl Api {
 
     pub fn allow_eviction(&mut self, key: &ObjectKey) -> Result<(), ApiError> {
         self.refresh_budgets();
-        let pod = self.cluster.pods.get(key).ok_or_else(|| refuse(ApiErrorKind::NotFound, "no such pod"))?;
+        let pod = self.pod(key)?;
         if pod.phase != Phase::Running || pod.deleting.is_some() {
             return Ok(());
         }
         let mut budgets = budgets_over(&self.cluster, pod);
         let Some(budget) = budgets.next() else { return Ok(()) };
         if budgets.next().is_some() {
-            return Err(refuse(ApiErrorKind::Uncertain, "the pod has more than one PodDisruptionBudget"));
+            return Err(ApiError::new(ApiErrorKind::Uncertain, "the pod has more than one PodDisruptionBudget"));
         }
         let status = budget.status.unwrap_or_default();
         let is_met = status.desired_healthy > 0 && status.current_healthy >= status.desired_healthy;
         if status.disruptions_allowed > 0 || (!pod.ready && (budget.always_allows_unhealthy || is_met)) {
             return Ok(());
         }
-        Err(refuse(ApiErrorKind::TooManyRequests, format!("PodDisruptionBudget {} allows no disruption", budget.key)))
+        Err(ApiError::new(
+            ApiErrorKind::TooManyRequests,
+            format!("PodDisruptionBudget {} allows no disruption", budget.key),
+        ))
     }
 }

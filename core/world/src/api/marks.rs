@@ -3,13 +3,13 @@
 use plimsoll_engine::{ApiError, ApiErrorKind};
 use plimsoll_model::{Effect, Marks, Name, Node, Object, Stage, keys};
 
-use super::{Api, refuse};
+use super::Api;
 use crate::controllers::{set_cordon, set_taint};
 
 impl Api {
     pub fn mark(&mut self, name: &Name, uid: &Name, wanted: Marks) -> Result<Node, ApiError> {
         let found = self.cluster.nodes.get(name).filter(|node| node.uid == *uid);
-        let mut node = found.cloned().ok_or_else(|| refuse(ApiErrorKind::NotFound, "no such node"))?;
+        let mut node = found.cloned().ok_or_else(|| ApiError::new(ApiErrorKind::NotFound, "no such node"))?;
         let had = node.marks;
 
         let is_draining = matches!(wanted.stage, Stage::Draining(_) | Stage::Abandoned);

@@ -58,10 +58,6 @@ pub(crate) struct Stale {
     pub queue: bool,
 }
 
-pub(crate) fn refuse(kind: ApiErrorKind, message: impl Into<String>) -> ApiError {
-    ApiError { kind, message: message.into() }
-}
-
 pub(crate) fn owner_of(pod: &Pod) -> Option<WorkloadId> {
     let owner = pod.owner.as_ref()?;
     Some((Kind::named(&owner.kind)?, pod.key.sibling(&owner.name)))
@@ -126,6 +122,10 @@ impl Api {
         }
     }
 
+    pub fn pod(&self, key: &ObjectKey) -> Result<&Pod, ApiError> {
+        self.cluster.pods.get(key).ok_or_else(|| ApiError::new(ApiErrorKind::NotFound, "no such pod"))
+    }
+
     pub fn pods_on(&self, node: &Name) -> impl Iterator<Item = &Pod> + use<'_> {
         self.by_node.get(node).into_iter().flatten().filter_map(|key| self.cluster.pods.get(key))
     }
@@ -147,19 +147,30 @@ impl Api {
     }
 
     pub fn inspect(&self, name: &Name) -> Result<Inspection, ApiError> {
-        let node = self.cluster.nodes.get(name).ok_or_else(|| refuse(ApiErrorKind::NotFound, "no such node"))?;
+        let node = self.cluster.nodes.get(name).ok_or_else(|| ApiError::new(ApiErrorKind::NotFound, "no such node"))?;
         if let Some(unreadable) = self.cluster.malformed.values().find(|object| object.node.as_ref() == Some(name)) {
-            return Err(refuse(ApiErrorKind::Uncertain, &unreadable.message));
+            return Err(ApiError::new(ApiErrorKind::Uncertain, &unreadable.message));
         }
         let pods = self.pods_on(name).map(|pod| (pod.clone(), self.version_of(&pod.key))).collect();
         Ok(Inspection { node: node.clone(), pods })
     }
 
+    pub fn nominate(&mut self, key: &ObjectKey, uid: &Name, node: &Name) -> Result<(), ApiError> {
+        let pod = self.cluster.pods.get(key).filter(|pod| pod.uid == *uid);
+        match pod.ok_or_else(|| ApiError::new(ApiErrorKind::NotFound, "no such pod"))?.placement {
+            Placement::Unjudged | Placement::Unschedulable => {}
+            _ => return Err(ApiError::new(ApiErrorKind::Conflict, "the pod has a node or a nomination")),
+        }
+        self.edit_pod(key, |pod| pod.placement = Placement::Steered(node.clone()));
+        Ok(())
+    }
+
     pub fn surge(&mut self, key: &ObjectKey, from: u32, to: u32, surged_from: Option<u32>) -> Result<(), ApiError> {
         let id = (Kind::Deployment, key.clone());
-        let found = self.cluster.workloads.get(&id).ok_or_else(|| refuse(ApiErrorKind::NotFound, "no such Deployment"));
+        let found =
+            self.cluster.workloads.get(&id).ok_or_else(|| ApiError::new(ApiErrorKind::NotFound, "no such Deployment"));
         if found?.replicas != from {
-            return Err(refuse(ApiErrorKind::Conflict, "the Deployment's replicas have changed"));
+            return Err(ApiError::new(ApiErrorKind::Conflict, "the Deployment's replicas have changed"));
         }
         self.edit_workload(&id, |deployment| (deployment.replicas, deployment.surged_from) = (to, surged_from));
         Ok(())

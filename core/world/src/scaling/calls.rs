@@ -9,7 +9,6 @@ use plimsoll_model::{DeletionCost, Kind, Name, ObjectKey, Pod, PodPolicy, Worklo
 use super::kubelet::with_new_sizes;
 use super::{ScalingFact, workload_of};
 use crate::World;
-use crate::api::refuse;
 
 impl World {
     pub(crate) fn carry_out_pod_call(&mut self, call: &PodCall, informed_until: Duration) -> Outcome {
@@ -27,14 +26,14 @@ impl World {
             // Nothing ran before the world began.
             PodCall::ReadHistory(_) => return Ok(Outcome::History(Ok(Vec::new()))),
             PodCall::ReadPod(key) => {
-                let (pod, version) = (self.stored_pod(key)?.clone(), self.api.version_of(key));
+                let (pod, version) = (self.api.pod(key)?.clone(), self.api.version_of(key));
                 return Ok(Outcome::Pod(Ok(Box::new(LivePod { pod, version, restarts_on: Vec::new() }))));
             }
             PodCall::ReadForecasts => return Ok(Outcome::Forecasts(Ok(self.scaling.forecasts.clone()))),
             PodCall::Scale { target, from, to } => {
                 let workload = self.scalable(target)?;
                 if workload.replicas != *from {
-                    return Err(refuse(ApiErrorKind::Conflict, "the replicas have changed"));
+                    return Err(ApiError::new(ApiErrorKind::Conflict, "the replicas have changed"));
                 }
                 let id = (workload.kind, workload.key.clone());
                 self.record_detail(written);
@@ -49,7 +48,7 @@ impl World {
             PodCall::Resize { pod: key, uid, version, resources } => {
                 let pod = self.pod_with_uid(key, uid)?;
                 if self.api.version_of(key) != *version {
-                    return Err(refuse(ApiErrorKind::Conflict, "the pod has changed"));
+                    return Err(ApiError::new(ApiErrorKind::Conflict, "the pod has changed"));
                 }
                 let resized = with_new_sizes(&pod.resources, resources)?;
                 self.record_detail(written);
@@ -73,7 +72,7 @@ impl World {
     pub(super) fn scalable(&self, target: &Target) -> Result<&Workload, ApiError> {
         let found = workload_of(target, &self.api.cluster);
         let found = found.filter(|workload| !matches!(workload.kind, Kind::DaemonSet | Kind::Job));
-        found.ok_or_else(|| refuse(ApiErrorKind::NotFound, format!("{target} has no scale")))
+        found.ok_or_else(|| ApiError::new(ApiErrorKind::NotFound, format!("{target} has no scale")))
     }
 
     fn read_scale(&self, target: &Target) -> Result<Scale, ReadError> {
@@ -82,12 +81,8 @@ impl World {
         Ok(Scale { replicas: workload.replicas, existing, selector: workload.selector.clone() })
     }
 
-    fn stored_pod(&self, key: &ObjectKey) -> Result<&Pod, ApiError> {
-        self.api.cluster.pods.get(key).ok_or_else(|| refuse(ApiErrorKind::NotFound, "no such pod"))
-    }
-
     fn pod_with_uid(&self, key: &ObjectKey, uid: &Name) -> Result<&Pod, ApiError> {
-        let pod = Some(self.stored_pod(key)?).filter(|pod| pod.uid == *uid);
-        pod.ok_or_else(|| refuse(ApiErrorKind::Conflict, "the pod has been replaced"))
+        let pod = Some(self.api.pod(key)?).filter(|pod| pod.uid == *uid);
+        pod.ok_or_else(|| ApiError::new(ApiErrorKind::Conflict, "the pod has been replaced"))
     }
 }

@@ -12,7 +12,6 @@ use plimsoll_model::{
 use super::load::amount_in;
 use super::{LoadKind, ScalingFact};
 use crate::World;
-use crate::api::refuse;
 
 /// How often memory is compared with its limits, and resizes that wait are tried again.
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
@@ -51,18 +50,18 @@ fn qos_class(resources: &PodResources) -> QosClass {
 /// Returns `old` with the requests and limits of `wanted`, if the API server allows that change to a running pod.
 pub(super) fn with_new_sizes(old: &PodResources, wanted: &PodResources) -> Result<PodResources, ApiError> {
     if old.has_pod_level() {
-        return Err(refuse(ApiErrorKind::Invalid, "a pod with pod-level resources cannot be resized"));
+        return Err(ApiError::new(ApiErrorKind::Invalid, "a pod with pod-level resources cannot be resized"));
     }
     let mut new = old.clone();
     for container in &mut new.containers {
         let Some(wanted) = wanted.containers.iter().find(|own| own.name == container.name) else { continue };
         if wanted.limits.iter().any(|(resource, limit)| wanted.requests.get(resource) > Some(limit)) {
-            return Err(refuse(ApiErrorKind::Invalid, "a request may not be above its limit"));
+            return Err(ApiError::new(ApiErrorKind::Invalid, "a request may not be above its limit"));
         }
         (container.requests, container.limits) = (wanted.requests.clone(), wanted.limits.clone());
     }
     if qos_class(&new) != qos_class(old) {
-        return Err(refuse(ApiErrorKind::Invalid, "a resize may not change the pod's QoS class"));
+        return Err(ApiError::new(ApiErrorKind::Invalid, "a resize may not change the pod's QoS class"));
     }
     Ok(new)
 }

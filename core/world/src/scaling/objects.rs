@@ -11,7 +11,6 @@ use plimsoll_model::{Name, ObjectKey};
 
 use super::ScalingFact;
 use crate::World;
-use crate::api::refuse;
 
 fn autoscaler_in(stored: &WatchedObject) -> Option<&Autoscaler> {
     match &stored.object {
@@ -92,7 +91,7 @@ impl World {
 
     pub(super) fn write_status(&mut self, id: &Id, uid: &Name, status: &AutoscalerStatus) -> Result<(), ApiError> {
         let found = self.scaling.objects.get(id).filter(|stored| stored.uid == *uid);
-        let mut stored = found.cloned().ok_or_else(|| refuse(ApiErrorKind::NotFound, "no such autoscaler"))?;
+        let mut stored = found.cloned().ok_or_else(|| ApiError::new(ApiErrorKind::NotFound, "no such autoscaler"))?;
         let holding = |kind: &str| status.conditions.iter().find(|own| own.kind == kind && own.holds);
         if let Ok(ScalingObject::Autoscaler(autoscaler)) = &mut stored.object {
             if let Some(spec) = &mut autoscaler.horizontal {

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use plimsoll_engine::{ApiError, ApiErrorKind, Call, Event, Outcome, StoredGroups, Ticket};
-use plimsoll_model::{Name, ObjectKey, Placement};
+use plimsoll_model::{Name, ObjectKey};
 
 use super::faults::timeout;
-use crate::api::refuse;
 use crate::{Fact, Injected, ScalingFact, World};
 
 /// How long the disruption controller waits for a pod that was granted an eviction to be deleted.
@@ -47,7 +46,7 @@ impl World {
             Call::ListCloud(_) => Outcome::Listing(Ok(self.cloud.list())),
             Call::WriteCloud { group, write } => Outcome::CloudWritten(self.write_cloud(group, write, informed_until)),
             Call::Mark { node, uid, marks } => Outcome::Marked(self.api.mark(node, uid, *marks)),
-            Call::Nominate { pod, uid, node } => Outcome::Written(self.nominate(pod, uid, node)),
+            Call::Nominate { pod, uid, node } => Outcome::Written(self.api.nominate(pod, uid, node)),
             Call::Inspect { node } => Outcome::Inspected(self.api.inspect(node)),
             Call::Evict { pod, uid, version, grace } => {
                 Outcome::Written(self.evict(pod, uid, version, *grace, informed_until))
@@ -69,16 +68,6 @@ impl World {
         }
     }
 
-    fn nominate(&mut self, key: &ObjectKey, uid: &Name, node: &Name) -> Result<(), ApiError> {
-        let pod = self.api.cluster.pods.get(key).filter(|pod| pod.uid == *uid);
-        match pod.ok_or_else(|| refuse(ApiErrorKind::NotFound, "no such pod"))?.placement {
-            Placement::Unjudged | Placement::Unschedulable => {}
-            _ => return Err(refuse(ApiErrorKind::Conflict, "the pod has a node or a nomination")),
-        }
-        self.api.edit_pod(key, |pod| pod.placement = Placement::Steered(node.clone()));
-        Ok(())
-    }
-
     fn evict(
         &mut self,
         key: &ObjectKey,
@@ -87,7 +76,7 @@ impl World {
         grace: Duration,
         informed_until: Duration,
     ) -> Result<(), ApiError> {
-        let pod = self.api.cluster.pods.get(key).ok_or_else(|| refuse(ApiErrorKind::NotFound, "no such pod"))?;
+        let pod = self.api.pod(key)?;
         let has_changed = pod.uid != *uid || self.api.version_of(key) != version;
         let counts = !pod.is_node_local() && pod.deleting.is_none();
         if let Err(refusal) = self.api.allow_eviction(key) {
@@ -99,7 +88,7 @@ impl World {
             if let Some(budget) = self.api.debit_budget(key) {
                 self.after(DEBIT_TIME, move |world| world.api.refund_budget(&budget));
             }
-            return Err(refuse(ApiErrorKind::Conflict, "the pod has changed"));
+            return Err(ApiError::new(ApiErrorKind::Conflict, "the pod has changed"));
         }
         self.totals.evictions += u64::from(counts);
         self.record(Fact::Evicted { pod: key.clone(), grace, informed_until });

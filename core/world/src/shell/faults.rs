@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use plimsoll_engine::{ApiErrorKind, Call, Outcome};
+use plimsoll_engine::{ApiError, ApiErrorKind, Call, Outcome};
 use plimsoll_model::{CloudError, CloudErrorKind};
 
 use crate::World;
-use crate::api::refuse;
 
 /// Chances are from 0 to 1. By default nothing goes wrong.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -45,7 +44,7 @@ fn is_for_cloud(call: &Call) -> bool {
 }
 
 fn failure(call: &Call, api: ApiErrorKind, cloud: CloudErrorKind, message: &str) -> Outcome {
-    let (api, cloud) = (refuse(api, message), CloudError::new(cloud, message));
+    let (api, cloud) = (ApiError::new(api, message), CloudError::new(cloud, message));
     match call {
         Call::ListCloud(_) => Outcome::Listing(Err(cloud)),
         Call::WriteCloud { .. } => Outcome::CloudWritten(Err(cloud)),
