@@ -66,8 +66,7 @@ impl World {
     /// The cloud takes a machine back after `notice`, and then tries to replace it. Listings show the notice,
     /// and so does a termination handler's taint if `tainted`.
     pub fn preempt(&mut self, node: &str, notice: Duration, tainted: bool) {
-        let found = self.cloud.find(&node.into()).map(|(group, member)| (group.clone(), member.instance.id.clone()));
-        let Some((group, id)) = found else { return };
+        let Some((group, id)) = self.cloud.instance_of(&node.into()) else { return };
         let Some(node) = self.cloud.set_state(&group, &id, InstanceState::Preempted) else { return };
         self.record(Fact::Preempted(id.clone()));
         if tainted {
@@ -81,8 +80,7 @@ impl World {
 
     /// The cloud stops a machine and keeps it. A `Parked` one leaves the target, and a `Preempted` one does not.
     pub fn stop_machine(&mut self, node: &str, state: InstanceState) {
-        let found = self.cloud.find(&node.into()).map(|(group, member)| (group.clone(), member.instance.id.clone()));
-        let Some((group, id)) = found else { return };
+        let Some((group, id)) = self.cloud.instance_of(&node.into()) else { return };
         if self.cloud.set_state(&group, &id, state.clone()).is_some() {
             self.record(Fact::Preempted(id));
             self.silence_node(node);

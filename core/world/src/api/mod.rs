@@ -287,11 +287,6 @@ impl Api {
         let sets = self.by_labels.iter().filter(move |((own, labels), _)| own == namespace && selector.matches(labels));
         sets.flat_map(|(_, keys)| keys).filter_map(|key| self.cluster.pods.get(key))
     }
-
-    /// Returns every object, as a first listing does.
-    pub fn objects(&self) -> impl Iterator<Item = Object> {
-        objects_of(&self.cluster)
-    }
 }
 
 fn refile<K: Ord>(index: &mut BTreeMap<K, BTreeSet<ObjectKey>>, pod: &ObjectKey, from: Option<K>, to: Option<K>) {
@@ -308,7 +303,7 @@ fn refile<K: Ord>(index: &mut BTreeMap<K, BTreeSet<ObjectKey>>, pod: &ObjectKey,
     }
 }
 
-/// Pods come last, so that whatever they refer to exists first.
+/// Returns every object. Pods come last, so that whatever they refer to exists first.
 pub(crate) fn objects_of(cluster: &Cluster) -> impl Iterator<Item = Object> {
     let namespaces = cluster.namespaces.iter().map(|(name, labels)| Object::Namespace(name.clone(), labels.clone()));
     namespaces

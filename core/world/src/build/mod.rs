@@ -139,15 +139,6 @@ impl World {
         self.cloud.pools.insert(group.name.clone(), pool);
         self.put(Object::NodeGroup(group));
     }
-
-    pub(crate) fn reprice(&mut self, group: &Name) {
-        let annotations = self.api.cluster.node_groups.get(group).map(|group| &group.annotations);
-        let stated = annotations.and_then(|all| all.get("plimsoll.dev/price")?.trim().parse().ok());
-        if let Some(pool) = self.cloud.pools.get_mut(group) {
-            let estimate = || pool.machines.real.estimated_price();
-            pool.price = stated.or(pool.machines.listed.price).unwrap_or_else(estimate);
-        }
-    }
 }
 
 fn are_siblings(a: &Pod, b: &Pod) -> bool {

@@ -1,8 +1,10 @@
 //! What the cloud charges for the machines that run.
 
-use plimsoll_model::{CapacityType, Commitment, NodeTemplate, Price};
+use plimsoll_model::{CapacityType, Commitment, Name, NodeTemplate, Price};
 
 use crate::World;
+
+const PRICE_ANNOTATION: &str = "plimsoll.dev/price";
 
 #[derive(Default)]
 pub(crate) struct Bill {
@@ -21,11 +23,20 @@ struct Charge<'a> {
 }
 
 impl World {
+    pub(crate) fn reprice(&mut self, group: &Name) {
+        let annotations = self.api.cluster.node_groups.get(group).map(|group| &group.annotations);
+        let stated = annotations.and_then(|all| all.get(PRICE_ANNOTATION)?.trim().parse().ok());
+        if let Some(pool) = self.cloud.pools.get_mut(group) {
+            let estimate = || pool.machines.real.estimated_price();
+            pool.price = stated.or(pool.machines.listed.price).unwrap_or_else(estimate);
+        }
+    }
+
     pub(crate) fn billed(&self) -> Bill {
         let cluster = &self.api.cluster;
         let charges = self.cloud.pools.iter().flat_map(|(name, pool)| {
             let stated = cluster.node_groups.get(name).map(|group| &group.annotations);
-            let is_stated = stated.is_some_and(|all| all.contains_key("plimsoll.dev/price"));
+            let is_stated = stated.is_some_and(|all| all.contains_key(PRICE_ANNOTATION));
             pool.billed().map(move |member| match &member.launched_as {
                 Some(own) => {
                     let price = if is_stated { pool.price } else { own.price };

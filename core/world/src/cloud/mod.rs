@@ -101,8 +101,12 @@ impl Cloud {
     }
 
     /// The group and the machine behind a node.
-    pub fn find(&self, node: &Name) -> Option<(&Name, &Member)> {
+    fn find(&self, node: &Name) -> Option<(&Name, &Member)> {
         self.pools.iter().find_map(|(group, pool)| Some((group, pool.members.iter().find(|m| m.node == *node)?)))
+    }
+
+    pub fn instance_of(&self, node: &Name) -> Option<(Name, InstanceId)> {
+        self.find(node).map(|(group, member)| (group.clone(), member.instance.id.clone()))
     }
 
     pub fn is_terminated(&self, node: &Name) -> bool {

@@ -40,6 +40,11 @@ impl Default for PodBehaviour {
 }
 
 impl World {
+    /// Sets how long the app's new pods take from their binding to their readiness.
+    pub fn set_start_time(&mut self, app: &ObjectKey, time: Duration) {
+        self.behaviours.entry(app.clone()).or_default().starts_in = time;
+    }
+
     pub(crate) fn behaviour_of(&self, pod: &Pod) -> PodBehaviour {
         let deployment = self.api.cluster.deployment_of(pod).map(|deployment| deployment.key.clone());
         let workload = deployment.or_else(|| pod.owner.as_ref().map(|owner| pod.key.sibling(&owner.name)));
@@ -123,9 +128,12 @@ impl World {
         });
     }
 
+    pub(crate) fn has_kubelet(&self, pod: &Pod) -> bool {
+        pod.node().is_some_and(|node| !self.cloud.silent.contains(node))
+    }
+
     /// Returns the pod with this uid, if its kubelet is running.
     fn with_live_kubelet(&self, key: &ObjectKey, uid: &Name) -> Option<&Pod> {
-        let pod = self.api.cluster.pods.get(key).filter(|pod| pod.uid == *uid)?;
-        pod.node().is_some_and(|node| !self.cloud.silent.contains(node)).then_some(pod)
+        self.api.cluster.pods.get(key).filter(|pod| pod.uid == *uid && self.has_kubelet(pod))
     }
 }

@@ -75,9 +75,13 @@ impl World {
         found.ok_or_else(|| ApiError::new(ApiErrorKind::NotFound, format!("{target} has no scale")))
     }
 
+    pub(super) fn status_replicas(&self, workload: &Workload) -> u32 {
+        self.pods_under(workload).iter().filter(|pod| !pod.is_finished()).count() as u32
+    }
+
     fn read_scale(&self, target: &Target) -> Result<Scale, ReadError> {
         let workload = self.scalable(target).map_err(|error| ReadError::Failed(error.message))?;
-        let existing = self.pods_under(workload).iter().filter(|pod| !pod.is_finished()).count() as u32;
+        let existing = self.status_replicas(workload);
         Ok(Scale { replicas: workload.replicas, existing, selector: workload.selector.clone() })
     }
 

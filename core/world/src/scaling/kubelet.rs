@@ -100,10 +100,6 @@ fn edit_incidents(pod: &mut Pod, edit: impl FnOnce(&mut Incidents)) {
 }
 
 impl World {
-    pub(super) fn has_kubelet(&self, pod: &Pod) -> bool {
-        pod.node().is_some_and(|node| !self.cloud.silent.contains(node))
-    }
-
     /// Returns the resources that the pod runs with, which differ from its spec while a resize waits.
     pub(super) fn in_force<'a>(&'a self, pod: &'a Pod) -> &'a PodResources {
         let held = self.scaling.kubelets.resizing.get(&pod.key).filter(|(uid, _)| *uid == pod.uid);

@@ -174,11 +174,6 @@ impl World {
         self.scaling.has_changed = true;
     }
 
-    /// Sets how long the app's new pods take from their binding to their readiness.
-    pub fn set_start_time(&mut self, app: &ObjectKey, time: Duration) {
-        self.behaviours.entry(app.clone()).or_default().starts_in = time;
-    }
-
     /// Returns the app's whole load of this kind, and how much of it the Ready pods have room for, if that is known.
     pub fn load_and_capacity(&self, app: &str, kind: &LoadKind) -> (f64, Option<f64>) {
         let serving = self.app(app).and_then(|app| self.serving(&app.key));

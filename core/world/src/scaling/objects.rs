@@ -76,7 +76,7 @@ impl World {
     }
 
     /// Creates or replaces a VerticalPodAutoscalerCheckpoint of the VPA named `vpa`.
-    pub fn put_checkpoint(&mut self, key: ObjectKey, vpa: Name, checkpoint: Checkpoint) {
+    pub(super) fn put_checkpoint(&mut self, key: ObjectKey, vpa: Name, checkpoint: Checkpoint) {
         let id = Id { kind: ScalingKind::Checkpoint, key: key.clone() };
         let uid = self.scaling.objects.get(&id).map(|old| old.uid.clone()).unwrap_or_else(|| self.api.new_uid());
         let object = Ok(ScalingObject::Checkpoint(key, vpa, checkpoint));

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use plimsoll_engine::{Event, Watches as Standing};
+use plimsoll_engine::{Event, Watches as WatchState};
 use plimsoll_model::{Change, Kind};
 
 use crate::World;
+use crate::api::objects_of;
 
 const USUAL_LAG: Duration = Duration::from_millis(5);
 
@@ -68,7 +69,7 @@ impl World {
         let gap = |world: &World| world.shell.process.as_ref().and_then(|process| process.watches.gap);
         self.after(unnoticed.min(time), move |world| {
             if gap(world).is_some() {
-                world.shell.send(Event::Watching(Standing::Stale));
+                world.shell.send(Event::Watching(WatchState::Stale));
             }
         });
         self.after(until - self.elapsed, move |world| {
@@ -86,12 +87,12 @@ impl World {
             return;
         };
         watches.throttled = Some((kind, until));
-        self.shell.send(Event::Watching(Standing::Partial));
+        self.shell.send(Event::Watching(WatchState::Partial));
         self.after(time, move |world| {
             let Some(process) = &mut world.shell.process else { return };
             if process.watches.throttled.take_if(|throttled| *throttled == (kind, until)).is_some() {
                 process.inbox.extend(process.watches.take_due(until));
-                process.inbox.push(Event::Watching(Standing::Current));
+                process.inbox.push(Event::Watching(WatchState::Current));
             }
         });
     }
@@ -102,14 +103,14 @@ impl World {
         let Some(process) = &mut self.shell.process else { return };
         process.watches = Watches::default();
         let mut present: BTreeMap<_, _> = Kind::ALL.into_iter().map(|kind| (kind, BTreeSet::new())).collect();
-        for object in self.api.objects() {
+        for object in objects_of(&self.api.cluster) {
             let (kind, key) = object.id();
             present.entry(kind).or_default().insert(key);
             process.inbox.push(Event::Cluster(Change::Put(object)));
         }
         process.inbox.extend(present.into_iter().map(|(kind, keys)| Event::Cluster(Change::Listed(kind, keys))));
         process.inbox.extend(autoscalers);
-        process.inbox.push(Event::Watching(Standing::Current));
+        process.inbox.push(Event::Watching(WatchState::Current));
     }
 
     pub(crate) fn send_to_watches(&mut self, changes: Vec<(Kind, Change)>) {

@@ -45,13 +45,10 @@ impl History {
         self.proposals.push((now, proposal));
         let count = match &spec.behavior {
             None => highest.min(current.saturating_mul(2).max(4)),
-            Some(behavior) if lowest > current => lowest.min(current.saturating_add(self.allowed(
-                &behavior.up,
-                &[FOUR_PODS, DOUBLING],
-                1.0,
-                current,
-                now,
-            ))),
+            Some(behavior) if lowest > current => {
+                let allowed = self.allowed(&behavior.up, &[FOUR_PODS, DOUBLING], 1.0, current, now);
+                lowest.min(current.saturating_add(allowed))
+            }
             Some(behavior) if highest < current => {
                 highest.max(current.saturating_sub(self.allowed(&behavior.down, &[DOUBLING], -1.0, current, now)))
             }

@@ -75,7 +75,7 @@ impl World {
         let (namespace, settings) = (&workload.key.namespace, &self.shell.settings.pods);
         let tolerances = spec.behavior.as_ref().map_or([None; 2], |own| [own.down.tolerance, own.up.tolerance]);
         let [down, up] = tolerances.map(|tolerance| tolerance.unwrap_or(settings.tolerance));
-        let existing = self.pods_under(workload).iter().filter(|pod| !pod.is_finished()).count() as u32;
+        let existing = self.status_replicas(workload);
         let pods = self.api.pods_selected(namespace, selector).collect();
         let evaluation =
             Evaluation { readings, namespace, selector, pods, current, existing, band: 1.0 - down..=1.0 + up };
