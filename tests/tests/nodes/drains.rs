@@ -14,7 +14,7 @@ async fn a_drain_costs_no_work_and_leaves_no_mark_behind() {
     let plane = ControlPlane::start_with(options).await;
     plane.install_crds().await;
     let plimsoll = run(&plane, &[]);
-    a_lone_replica_gets_a_stand_in(&plane).await;
+    a_lone_replica_gets_a_surge_replica(&plane).await;
     a_budget_of_one_moves_two_replicas_in_turn(&plane).await;
     a_job_with_no_retry_left_keeps_its_node(&plane).await;
     the_nodes_of_a_deleted_group_are_released(&plane, &plimsoll).await;
@@ -47,7 +47,7 @@ async fn one_replica_serves_until_the_node_is_gone(plane: &ControlPlane, app: &s
     .await;
 }
 
-async fn a_lone_replica_gets_a_stand_in(plane: &ControlPlane) {
+async fn a_lone_replica_gets_a_surge_replica(plane: &ControlPlane) {
     plane.create(GROUPS, &pool("lone", json!({}))).await;
     plane.create(DEPLOYMENTS, &slow_to_start("lone", 1)).await;
     let node = offer_a_refuge(plane, "lone", 1).await;

@@ -87,7 +87,7 @@ async fn set_up(plane: &ControlPlane) {
     slow["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = json!(600);
     important["spec"]["template"]["spec"]["priorityClassName"] = json!("high");
     for mut deployment in [slow, important] {
-        // Stand-ins would move both pods before the drain could be interrupted.
+        // Surge replicas would move both pods before the drain could be interrupted.
         deployment["metadata"]["annotations"] = json!({"plimsoll.dev/surge": "false"});
         plane.create(DEPLOYMENTS, &deployment).await;
     }

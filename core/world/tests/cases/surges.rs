@@ -65,14 +65,14 @@ fn a_surge_that_never_turns_ready_is_undone_and_given_up() {
 }
 
 #[test]
-fn a_stand_in_is_the_default() {
+fn a_surge_replica_is_the_default() {
     let mut world = pair_with(|_| {});
     world.add_app(App::new("web").starts_in(seconds(90)).on(["a-1"]));
     assert_it_always_serves(&mut world, 1);
 }
 
 #[test]
-fn a_stand_in_is_made_only_where_a_second_replica_can_run() {
+fn a_surge_replica_is_made_only_where_a_second_replica_can_run() {
     let mounting =
         |claim: &str| App::new("web").workload(|web| web.template.volumes = [PodVolume::Claim(claim.into())].into());
     let cases = [
@@ -115,7 +115,7 @@ fn without_the_right_to_surge_a_drain_goes_on_unless_the_deployment_demands_it()
 }
 
 #[test]
-fn a_drain_goes_on_without_a_stand_in_once_the_count_is_set_back() {
+fn a_drain_goes_on_without_a_surge_replica_once_the_count_is_set_back() {
     for keeps_annotation in [true, false] {
         let mut world = lone_deployment(true, 1);
         world.within(minutes(11), |world| world.app("web").unwrap().replicas == 2);
@@ -132,7 +132,7 @@ fn a_drain_goes_on_without_a_stand_in_once_the_count_is_set_back() {
 }
 
 #[test]
-fn a_drain_goes_on_without_a_stand_in_that_could_not_be_placed_beside_the_old_pod() {
+fn a_drain_goes_on_without_a_surge_replica_that_could_not_be_placed_beside_the_old_pod() {
     let selector = Some(Selector(vec![Requirement::equals("app", "db")]));
     let beside_db = AffinityTerm { topology_key: keys::HOSTNAME.into(), selector, ..AffinityTerm::default() };
     let web = || App::new("web");

@@ -11,13 +11,19 @@ use crate::play;
 
 const SEEDS: u64 = 300;
 
-/// Some seed that is clean when left alone must break `rule` under `tamper`.
-fn assert_caught(rule: Rule, tamper: fn(&mut World, &mut Call) -> Injected) {
-    let is_caught = |seed: &u64| {
-        let verdict = play(*seed, |world| world.intercept(tamper));
-        verdict.violations.iter().any(|violation| violation.rule == rule) && play(*seed, |_| {}).violations.is_empty()
+pub type Tamper = fn(&mut World, &mut Call) -> Injected;
+
+/// One of the seeds that are clean when left alone must break `rule` under `tamper`.
+pub fn assert_caught_among(mut seeds: impl Iterator<Item = u64>, rule: Rule, tamper: Tamper) {
+    let is_caught = |seed: u64| {
+        let verdict = play(seed, |world| world.intercept(tamper));
+        verdict.violations.iter().any(|violation| violation.rule == rule) && play(seed, |_| {}).violations.is_empty()
     };
-    assert!((0..SEEDS).any(|seed| is_caught(&seed)), "{rule:?} was never reported");
+    assert!(seeds.any(is_caught), "{rule:?} was never reported");
+}
+
+fn assert_caught(rule: Rule, tamper: Tamper) {
+    assert_caught_among(0..SEEDS, rule, tamper);
 }
 
 fn terminate(world: &mut World, node: &Name) {

@@ -8,19 +8,13 @@ use plimsoll_model::{Kind, Pod, Workload, keys};
 use plimsoll_world::{Injected, World};
 
 use crate::checker::Rule;
-use crate::play;
+use crate::planted::{Tamper, assert_caught_among};
 use crate::scenario::scaling::Script;
 
 const SEEDS: usize = 40;
 
-/// Some seed with pod scaling that is clean when left alone must break `rule` under `tamper`.
-fn assert_caught(rule: Rule, tamper: fn(&mut World, &mut Call) -> Injected) {
-    let is_caught = |seed: u64| {
-        let verdict = play(seed, |world| world.intercept(tamper));
-        verdict.violations.iter().any(|violation| violation.rule == rule) && play(seed, |_| {}).violations.is_empty()
-    };
-    let mut seeds = (0..).filter(|seed| Script::of(*seed).is_some()).take(SEEDS);
-    assert!(seeds.any(is_caught), "{rule:?} was never reported");
+fn assert_caught(rule: Rule, tamper: Tamper) {
+    assert_caught_among((0..).filter(|seed| Script::of(*seed).is_some()).take(SEEDS), rule, tamper);
 }
 
 /// Whether the call begins a sync in the first half minute of every five, while faults are being injected.

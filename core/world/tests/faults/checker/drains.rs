@@ -50,8 +50,9 @@ impl Checker {
             Fact::Evicted { pod, .. } if is_for_a_drain(state, &state.cluster.pods[pod]) => {
                 let pod = &state.cluster.pods[pod];
                 self.check_repeat(state, pod, findings);
-                if is_recovered && lacks_a_stand_in(state, pod) {
-                    findings.push((Rule::NoStandIn, format!("{} was its Deployment's only ready replica", pod.key)));
+                if is_recovered && lacks_a_surge_replica(state, pod) {
+                    findings
+                        .push((Rule::NoSurgeReplica, format!("{} was its Deployment's only ready replica", pod.key)));
                 }
             }
             Fact::JobFailed(job) => findings.push((Rule::JobFailed, format!("{job} had no retry left"))),
@@ -91,7 +92,7 @@ impl Checker {
     }
 }
 
-fn lacks_a_stand_in(state: &State, pod: &Pod) -> bool {
+fn lacks_a_surge_replica(state: &State, pod: &Pod) -> bool {
     let is_serving = |other: &Pod| are_replicas(pod, other) && other.ready && other.deleting.is_none();
     let was_set_back = |own: &Workload| own.surged_from.is_some_and(|before| own.replicas <= before);
     let deployment = state.cluster.deployment_of(pod).filter(|own| !own.forbids_surge && !was_set_back(own));

@@ -1,7 +1,7 @@
 //! Replays a world's journal and judges every step of it.
 //!
-//! It uses the model's plain types, and nothing of the engine, the planner or the simulator. It never goes by
-//! what the engine says that it did.
+//! It uses plain types, and no logic of the engine, the planner or the simulator. It goes by what really happened, and
+//! takes from the engine's notices only when a drain began or was cut short by an interruption.
 
 mod drains;
 mod pods;
@@ -42,7 +42,7 @@ pub enum Rule {
     CordonedAgain,
     JobFailed,
     VolumeAttached,
-    NoStandIn,
+    NoSurgeReplica,
     UselessPurchase,
     IdleNodeLeft,
     ScaledWhatIsNotOurs,
