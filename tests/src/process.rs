@@ -41,10 +41,6 @@ impl Process {
         self
     }
 
-    pub fn pid(&self) -> u32 {
-        self.child.id()
-    }
-
     /// Standard output and standard error so far.
     pub fn logs(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap()).into_owned()

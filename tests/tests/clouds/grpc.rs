@@ -33,7 +33,7 @@ async fn a_plug_ins_group_grows_and_drains() {
 
     let mut command = plimsoll_command();
     command.args(["run", "--cloud-provider=externalgrpc", "--cloud-config"]).arg(config);
-    let plimsoll = driver::grows_then_drains(&plane, plane.kubeconfig(), &mut command, &plugin).await;
+    let _plimsoll = driver::grows_then_drains(&plane, plane.kubeconfig(), &mut command, &plugin).await;
 
     let [deleted] = plugin.pools()[POOL].deleted.clone().try_into().unwrap();
     assert_eq!(deleted.name, node_name(&deleted.provider_id));
@@ -42,7 +42,6 @@ async fn a_plug_ins_group_grows_and_drains() {
         group.is_some_and(|group| group["status"].is_object())
     })
     .await;
-    eprintln!("{}", plimsoll.logs());
 }
 
 /// A plug-in written in Go sends these very bytes, so the field numbers are checked against Kubernetes' own.
