@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -22,8 +22,6 @@ pub struct PlaneOptions {
     pub controllers: Vec<&'static str>,
     pub controller_flags: Vec<String>,
     pub scheduler: bool,
-    /// Fields of a KubeSchedulerConfiguration, such as `extenders`.
-    pub scheduler_config: serde_json::Value,
     /// They come last, so they override the harness's own.
     pub api_server_flags: Vec<String>,
 }
@@ -41,7 +39,6 @@ impl Default for PlaneOptions {
             ],
             controller_flags: Vec::new(),
             scheduler: true,
-            scheduler_config: json!({}),
             api_server_flags: Vec::new(),
         }
     }
@@ -62,6 +59,11 @@ pub struct ControlPlane {
 impl ControlPlane {
     pub async fn start() -> Self {
         Self::start_with(PlaneOptions::default()).await
+    }
+
+    /// With no scheduler and no controllers, objects stay as a test writes them.
+    pub async fn api_server_alone() -> Self {
+        Self::start_with(PlaneOptions { controllers: Vec::new(), scheduler: false, ..PlaneOptions::default() }).await
     }
 
     pub async fn start_with(options: PlaneOptions) -> Self {
@@ -86,7 +88,8 @@ impl ControlPlane {
         };
         plane.wait_until_ready().await;
         if options.scheduler {
-            plane.start_scheduler(options.scheduler_config.clone());
+            let scheduler = plane.spawn_scheduler(json!({}), &[]).terse();
+            plane.components.push(scheduler);
         }
         if !options.controllers.is_empty() {
             plane.start_controllers(&options);
@@ -111,6 +114,19 @@ impl ControlPlane {
         write_kubeconfig(self.dir(), &self.url, &format!("{namespace}.{name}"), token)
     }
 
+    /// The kubeconfig of a new service account with these cluster-wide rules.
+    pub async fn account_with(&self, name: &str, rules: Value) -> PathBuf {
+        const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
+        self.create(&format!("{RBAC}/clusterroles"), &json!({"metadata": {"name": name}, "rules": rules})).await;
+        let binding = json!({
+            "metadata": {"name": name},
+            "roleRef": {"kind": "ClusterRole", "name": name},
+            "subjects": [{"kind": "ServiceAccount", "namespace": "default", "name": name}],
+        });
+        self.create(&format!("{RBAC}/clusterrolebindings"), &binding).await;
+        self.service_account_kubeconfig("default", name).await
+    }
+
     /// For signals. After `kill`, [`Self::restart_api_server`] brings it back.
     pub fn api_server(&mut self) -> &mut Process {
         &mut self.api_server
@@ -133,15 +149,15 @@ impl ControlPlane {
         .await;
     }
 
-    fn start_scheduler(&mut self, mut config: serde_json::Value) {
+    /// Starts a kube-scheduler. `config` has fields of a KubeSchedulerConfiguration, such as `extenders`.
+    pub fn spawn_scheduler(&self, mut config: Value, flags: &[&str]) -> Process {
         config["apiVersion"] = json!("kubescheduler.config.k8s.io/v1");
         config["kind"] = json!("KubeSchedulerConfiguration");
         config["leaderElection"] = json!({"leaderElect": false});
         config["clientConnection"] = json!({"kubeconfig": self.kubeconfig(), "qps": 1000, "burst": 2000});
         let file = self.dir().join("scheduler.json");
         std::fs::write(&file, config.to_string()).unwrap();
-        let mut command = Command::new("kube-scheduler");
-        self.components.push(Process::spawn(command.arg("--secure-port=0").arg("--config").arg(file)).terse());
+        Process::spawn(Command::new("kube-scheduler").arg("--secure-port=0").arg("--config").arg(file).args(flags))
     }
 
     fn start_controllers(&mut self, options: &PlaneOptions) {

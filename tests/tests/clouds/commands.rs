@@ -4,7 +4,7 @@ use std::process::Command;
 
 use plimsoll_doubles::aws::{self as double, Double, Group};
 use plimsoll_tests::objects::open_group;
-use plimsoll_tests::{ControlPlane, PlaneOptions, plimsoll_command};
+use plimsoll_tests::{ControlPlane, plimsoll_command};
 use serde_json::{Value, json};
 
 /// Runs `line` with the flags and variables of `cloud`. Returns what it prints, or else its complaint.
@@ -24,8 +24,7 @@ pub fn says(text: &str, part: &str) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_catalogue_and_a_snapshot_plan_as_the_cloud_does_and_doctor_tries_a_launch() {
-    let options = PlaneOptions { controllers: Vec::new(), scheduler: false, ..PlaneOptions::default() };
-    let (plane, double) = (ControlPlane::start_with(options).await, Double::start().await.unwrap());
+    let (plane, double) = (ControlPlane::api_server_alone().await, Double::start().await.unwrap());
     double.account().groups.insert("general".into(), Group::default());
     double.account().reserved_instances = vec![json!({
         "reservedInstancesId": "Bought_Early", "instanceType": "m5.xlarge", "instanceCount": 3,

@@ -131,13 +131,7 @@ impl Rig {
     async fn adopt_with_only(&self, user: &str, rules: Value) -> String {
         let mut rules = rules.as_array().unwrap().clone();
         rules.push(json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}));
-        let (rbac, metadata) = ("/apis/rbac.authorization.k8s.io/v1", json!({"name": user}));
-        self.plane.create(&format!("{rbac}/clusterroles"), &json!({"metadata": metadata, "rules": rules})).await;
-        let subjects = json!([{"kind": "ServiceAccount", "namespace": "default", "name": user}]);
-        let binding =
-            json!({"metadata": metadata, "subjects": subjects, "roleRef": {"kind": "ClusterRole", "name": user}});
-        self.plane.create(&format!("{rbac}/clusterrolebindings"), &binding).await;
-        let kubeconfig = self.plane.service_account_kubeconfig("default", user).await;
+        let kubeconfig = self.plane.account_with(user, rules.into()).await;
         let error = self.run_as(&kubeconfig, &format!("import karpenter --adopt {CLOUD}")).await.unwrap_err();
         self.check_that_nothing_would_be_collected().await;
         error

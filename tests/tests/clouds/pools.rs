@@ -5,8 +5,8 @@ use std::process::Command;
 
 use plimsoll_model::{InstanceId, keys};
 use plimsoll_provider::contract::Launched;
+use plimsoll_tests::ControlPlane;
 use plimsoll_tests::objects::open_group;
-use plimsoll_tests::{ControlPlane, PlaneOptions};
 use serde_json::{Value, json};
 
 use crate::commands::{self, says};
@@ -63,8 +63,7 @@ pub async fn grows_then_drains(
 /// `catalog` prints types from which `plan` buys `cheapest`, as it does from the cloud. `doctor` names `permission` once
 /// `deny` has taken it away.
 pub async fn catalog_and_doctor(cloud: &Command, cheapest: &str, deny: impl Fn(), permission: &str) {
-    let options = PlaneOptions { controllers: Vec::new(), scheduler: false, ..PlaneOptions::default() };
-    let plane = ControlPlane::start_with(options).await;
+    let plane = ControlPlane::api_server_alone().await;
     plane.install_crds().await;
     let ask = |line: &str| commands::ask(&plane, cloud, line);
     says(&ask("catalog --like absent"), "one of general");

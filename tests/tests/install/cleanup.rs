@@ -46,7 +46,7 @@ async fn leave_marks(plane: &ControlPlane) {
 
 #[tokio::test]
 async fn cleanup_undoes_the_marks_of_plimsoll_and_no_others() {
-    let plane = api_server_alone().await;
+    let plane = ControlPlane::api_server_alone().await;
     leave_marks(&plane).await;
     let everything =
         async || (plane.nodes().await, plane.pods().await, plane.list(DEPLOYMENTS).await, plane.list(WEBHOOKS).await);
@@ -83,7 +83,7 @@ async fn cleanup_undoes_the_marks_of_plimsoll_and_no_others() {
 async fn cleanup_deletes_the_status_and_the_lease_unless_they_are_someone_elses() {
     const MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
     const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
-    let plane = api_server_alone().await;
+    let plane = ControlPlane::api_server_alone().await;
     let (map, lease) = (format!("{MAPS}/cluster-autoscaler-status"), format!("{LEASES}/cluster-autoscaler"));
     plane.create(MAPS, &json!({"metadata": {"name": "cluster-autoscaler-status"}, "data": {"status": ""}})).await;
     plane.create(LEASES, &json!({"metadata": {"name": "cluster-autoscaler"}})).await;

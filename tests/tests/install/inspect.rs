@@ -4,7 +4,7 @@ use super::*;
 
 /// Three nodes of one EKS node group, each requested a little above the threshold. Two would do.
 async fn managed_cluster() -> ControlPlane {
-    let plane = api_server_alone().await;
+    let plane = ControlPlane::api_server_alone().await;
     let set = plane.create("/apis/apps/v1/namespaces/default/replicasets", &deployment("web", 15, "450m")).await;
     let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": set["metadata"]["uid"], "controller": true});
     // It has no pods, and in a live cluster it stands for none.

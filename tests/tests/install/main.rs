@@ -10,7 +10,7 @@ mod monitoring;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use plimsoll_tests::{ControlPlane, PlaneOptions, plimsoll_command};
+use plimsoll_tests::{ControlPlane, plimsoll_command};
 use serde_json::{Value, json};
 
 fn root() -> PathBuf {
@@ -33,12 +33,6 @@ fn assert_holds(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is not in:\n{text}");
     }
-}
-
-/// With no scheduler and no controllers, objects stay as a test writes them.
-async fn api_server_alone() -> ControlPlane {
-    ControlPlane::start_with(PlaneOptions { controllers: Vec::new(), scheduler: false, ..PlaneOptions::default() })
-        .await
 }
 
 fn containers(cpu: &str) -> Value {

@@ -1,7 +1,6 @@
 //! Objects and observations that the tests share.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use plimsoll_tests::{ControlPlane, Plimsoll, plimsoll_command, wait_for, wait_until};
 use serde_json::{Value, json};
@@ -179,17 +178,4 @@ pub async fn metric_reaches(plimsoll: &Plimsoll, series: &str, value: f64) {
 #[track_caller]
 pub fn assert_says(text: &str, parts: &[&str]) {
     assert!(parts.iter().all(|part| text.contains(part)), "expected each of {parts:?} in:\n{text}");
-}
-
-/// The kubeconfig of a new service account with these cluster-wide rules.
-pub async fn account_with(plane: &ControlPlane, name: &str, rules: Value) -> PathBuf {
-    const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
-    plane.create(&format!("{RBAC}/clusterroles"), &json!({"metadata": {"name": name}, "rules": rules})).await;
-    let binding = json!({
-        "metadata": {"name": name},
-        "roleRef": {"kind": "ClusterRole", "name": name},
-        "subjects": [{"kind": "ServiceAccount", "namespace": "default", "name": name}],
-    });
-    plane.create(&format!("{RBAC}/clusterrolebindings"), &binding).await;
-    plane.service_account_kubeconfig("default", name).await
 }

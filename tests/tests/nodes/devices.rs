@@ -113,7 +113,7 @@ async fn without_the_right_to_read_claims_only_other_pods_buy_nodes() {
     let builtin = ["apps", "autoscaling", "batch", "policy", "", "plimsoll.dev"].map(String::from);
     let others = ["coordination", "node", "scheduling", "storage"].map(|own| format!("{own}.k8s.io"));
     let rules = json!([{"apiGroups": ([&builtin[..], &others].concat()), "resources": ["*"], "verbs": ["*"]}]);
-    let plimsoll = Plimsoll::run(&account_with(&plane, "older", rules).await, &BRISK);
+    let plimsoll = Plimsoll::run(&plane.account_with("older", rules).await, &BRISK);
     plimsoll.wait_for_log("Pods with ResourceClaims buy no node").await;
 
     claimants(&plane, "train", 3, "'declared'").await;

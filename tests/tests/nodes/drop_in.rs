@@ -33,7 +33,7 @@ async fn plimsoll_shadows_cluster_autoscaler_and_then_takes_its_place() {
 
 async fn a_dry_run_compares_and_writes_nothing(plane: &ControlPlane) {
     let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]);
-    let reader = account_with(plane, "reader", rules).await;
+    let reader = plane.account_with("reader", rules).await;
     let plimsoll = Plimsoll::run(&reader, &[&BRISK[..], &["--dry-run"]].concat());
     plimsoll.wait_for_log("would add 1 of cheap").await;
     metric_reaches(&plimsoll, "plimsoll_dry_run_cost_difference_per_hour", 0.1).await;

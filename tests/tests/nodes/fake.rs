@@ -7,15 +7,14 @@ use async_trait::async_trait;
 use plimsoll_model::{InstanceId, Name};
 use plimsoll_provider::Provider;
 use plimsoll_provider::contract::{self, Backend, Fault};
-use plimsoll_tests::{ControlPlane, PlaneOptions, wait_for, wait_until};
+use plimsoll_tests::{ControlPlane, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use crate::cluster::*;
 
 #[tokio::test]
 async fn the_fake_provider_keeps_the_contract_and_plays_the_kubelet() {
-    let options = PlaneOptions { controllers: Vec::new(), scheduler: false, ..PlaneOptions::default() };
-    let plane = ControlPlane::start_with(options).await;
+    let plane = ControlPlane::api_server_alone().await;
     plane.apply(&plimsoll_objects::crds()).await;
     wait_until("the CRD is served", async || plane.try_get(GROUPS).await.is_some()).await;
     let provider = plimsoll_fake::connect(plane.config(), false).await.unwrap();

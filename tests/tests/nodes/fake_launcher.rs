@@ -9,15 +9,14 @@ use plimsoll_model::{InstanceId, InstanceState, Name, NodeClaimId, OfferingKey, 
 use plimsoll_provider::Provider;
 use plimsoll_provider::contract::{self, Fault, LaunchBackend, Launched};
 use plimsoll_tests::objects::{instance_type, open_group};
-use plimsoll_tests::{ControlPlane, PlaneOptions, wait_until};
+use plimsoll_tests::{ControlPlane, wait_until};
 use serde_json::{Value, json};
 
 use crate::cluster::*;
 
 #[tokio::test]
 async fn the_fake_launcher_keeps_the_contract() {
-    let options = PlaneOptions { controllers: Vec::new(), scheduler: false, ..PlaneOptions::default() };
-    let cloud = Cloud(ControlPlane::start_with(options).await);
+    let cloud = Cloud(ControlPlane::api_server_alone().await);
     let plane = &cloud.0;
     plane.install_crds().await;
     for (name, cpu) in [("small", "2"), ("large", "8")] {

@@ -2,24 +2,23 @@
 
 use std::path::Path;
 
-use plimsoll_tests::{ControlPlane, PlaneOptions, Plimsoll};
+use plimsoll_tests::{ControlPlane, Plimsoll};
 use serde_json::json;
 
 use crate::cluster::*;
 
 #[tokio::test]
 async fn each_obstacle_to_starting_names_its_fix() {
-    let options = PlaneOptions { controllers: Vec::new(), scheduler: false, ..PlaneOptions::default() };
-    let mut plane = ControlPlane::start_with(options).await;
+    let mut plane = ControlPlane::api_server_alone().await;
     let admin = plane.kubeconfig().to_owned();
     assert_refuses(&admin, &[], &["CRD", "plimsoll crds | kubectl apply -f -"]).await;
 
     plane.install_crds().await;
 
     let read = |resources| json!([{"apiGroups": ["*"], "resources": resources, "verbs": ["get", "list", "watch"]}]);
-    let half_blind = account_with(&plane, "half-blind", read(json!(["nodes", "nodegroups", "pods"]))).await;
+    let half_blind = plane.account_with("half-blind", read(json!(["nodes", "nodegroups", "pods"]))).await;
     assert_refuses(&half_blind, &["--leader-elect=false"], &["poddisruptionbudgets", "plimsoll doctor"]).await;
-    let reader = account_with(&plane, "reader", read(json!(["*"]))).await;
+    let reader = plane.account_with("reader", read(json!(["*"]))).await;
     assert_refuses(&reader, &[], &["Lease", "--leader-elect=false"]).await;
     assert_refuses(&admin, &["--namespace=nowhere"], &["\"nowhere\" not found", "check the namespace"]).await;
     assert_refuses(&admin, &["--leader-elect-renew-deadline=1m"], &["renew deadline < lease duration"]).await;

@@ -13,7 +13,7 @@ use axum_server::tls_rustls::RustlsConfig;
 use futures::{AsyncBufReadExt, StreamExt, stream};
 use http::{StatusCode, Uri};
 use plimsoll_model::Time;
-use plimsoll_tests::{ControlPlane, PlaneOptions, Plimsoll, Process, free_port, plimsoll_command, wait_for};
+use plimsoll_tests::{ControlPlane, Plimsoll, Process, free_port, plimsoll_command, wait_for};
 use serde_json::{Value, json};
 
 use crate::cluster::{DEPLOYMENTS, condition, milli};
@@ -36,9 +36,7 @@ const FLAGS: [&str; 3] = [
 
 #[tokio::test(flavor = "multi_thread")]
 async fn plimsoll_agrees_with_kube_controller_manager() {
-    let plane =
-        ControlPlane::start_with(PlaneOptions { controllers: Vec::new(), scheduler: false, ..Default::default() })
-            .await;
+    let plane = ControlPlane::api_server_alone().await;
     plane.install_crds().await;
     let now = Time::from_seconds(jiff::Timestamp::now().as_second());
     let situations = Arc::new(Vec::from_iter((0..SITUATIONS).map(|seed| situation(seed, now))));

@@ -25,13 +25,7 @@ async fn reader(plane: &ControlPlane) -> String {
     let groups = json!(["apps", "batch", "policy", "autoscaling", "plimsoll.dev", "metrics.k8s.io"]);
     let rules = [(json!([""]), core), (groups, json!(["*"]))]
         .map(|(groups, resources)| json!({"apiGroups": groups, "resources": resources, "verbs": ["list"]}));
-    let (rbac, metadata) = ("/apis/rbac.authorization.k8s.io/v1", json!({"name": "reader"}));
-    plane.create(&format!("{rbac}/clusterroles"), &json!({"metadata": metadata, "rules": rules})).await;
-    let subjects = json!([{"kind": "ServiceAccount", "namespace": "default", "name": "reader"}]);
-    let binding =
-        json!({"metadata": metadata, "subjects": subjects, "roleRef": {"kind": "ClusterRole", "name": "reader"}});
-    plane.create(&format!("{rbac}/clusterrolebindings"), &binding).await;
-    format!("--kubeconfig={}", plane.service_account_kubeconfig("default", "reader").await.display())
+    format!("--kubeconfig={}", plane.account_with("reader", json!(rules)).await.display())
 }
 
 fn write_history(dir: &Path) {

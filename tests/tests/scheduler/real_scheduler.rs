@@ -4,7 +4,6 @@
 //! the cluster is stored, so its caches cannot lag.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use axum::Json;
@@ -160,24 +159,14 @@ impl RealScheduler {
     }
 
     fn spawn(&self, options: Options) -> Process {
-        let mut config = json!({
-            "apiVersion": "kubescheduler.config.k8s.io/v1",
-            "kind": "KubeSchedulerConfiguration",
-            "leaderElection": {"leaderElect": false},
-            "clientConnection": {"kubeconfig": self.plane.kubeconfig(), "qps": 1000, "burst": 2000},
-            "extenders": [{
-                "urlPrefix": self.extender,
-                "filterVerb": if options.binds { "accept" } else { "refuse" },
-                "nodeCacheCapable": true,
-                "httpTimeout": "120s",
-            }],
-        });
-        config.as_object_mut().unwrap().extend(options.config);
-        let file = self.plane.dir().join("scheduler.json");
-        std::fs::write(&file, config.to_string()).unwrap();
-        Process::spawn(
-            Command::new("kube-scheduler").arg("--secure-port=0").arg("--config").arg(file).args(options.flags),
-        )
+        let mut config = Value::Object(options.config);
+        config["extenders"] = json!([{
+            "urlPrefix": self.extender,
+            "filterVerb": if options.binds { "accept" } else { "refuse" },
+            "nodeCacheCapable": true,
+            "httpTimeout": "120s",
+        }]);
+        self.plane.spawn_scheduler(config, &options.flags)
     }
 
     /// Admission reads the fixtures from caches of its own.

@@ -9,7 +9,7 @@ use plimsoll_cluster_api::Config;
 use plimsoll_model::{CloudGroup, InstanceId, Name};
 use plimsoll_provider::contract::{Backend, Fault};
 use plimsoll_provider::{CloudOptions, Provider};
-use plimsoll_tests::{Admin, ControlPlane, PlaneOptions};
+use plimsoll_tests::{Admin, ControlPlane};
 use serde_json::json;
 
 use super::controllers::Controllers;
@@ -17,8 +17,7 @@ use super::crds::{self, Release};
 use super::proxy::{self, Faults};
 
 pub async fn management_cluster() -> ControlPlane {
-    let options = PlaneOptions { controllers: Vec::new(), scheduler: false, ..PlaneOptions::default() };
-    let plane = ControlPlane::start_with(options).await;
+    let plane = ControlPlane::api_server_alone().await;
     crds::install(&plane).await;
     plane
 }
