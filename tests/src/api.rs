@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
+use crate::paths::{NODES, PODS};
 use crate::{plimsoll_command, wait_for};
 
 #[derive(Clone)]
@@ -76,12 +77,12 @@ impl Admin {
     }
 
     pub async fn nodes(&self) -> Vec<Value> {
-        self.list("/api/v1/nodes").await
+        self.list(NODES).await
     }
 
     /// Those of the namespace `default`.
     pub async fn pods(&self) -> Vec<Value> {
-        self.list("/api/v1/namespaces/default/pods").await
+        self.list(PODS).await
     }
 
     /// The Events with this reason, in every namespace.

@@ -7,6 +7,7 @@
 mod api;
 mod control_plane;
 pub mod objects;
+pub mod paths;
 mod plimsoll;
 mod process;
 mod prometheus;
@@ -15,6 +16,6 @@ mod wait;
 pub use api::Admin;
 pub use control_plane::{ControlPlane, PlaneOptions};
 pub use plimsoll::{Plimsoll, plimsoll_command};
-pub use process::{Process, free_port};
+pub use process::{Process, assert_says, free_port};
 pub use prometheus::{backfill, start_prometheus};
 pub use wait::{holds_for, wait_for, wait_until, wait_up_to};

@@ -30,6 +30,11 @@ pub fn name(object: &Value) -> &str {
     object["metadata"]["name"].as_str().unwrap()
 }
 
+/// It is empty for a pod that is not bound.
+pub fn node_of(pod: &Value) -> &str {
+    pod["spec"]["nodeName"].as_str().unwrap_or_default()
+}
+
 /// It takes a pod or a Node.
 pub fn is_ready(object: &Value) -> bool {
     condition(object, "Ready")["status"] == "True"
@@ -43,4 +48,8 @@ pub fn open_group(name: &str, annotations: Value, requirements: Value) -> Value 
 pub fn instance_type(name: &str, cpu: &str, memory: &str, offerings: Value) -> Value {
     let spec = json!({"allocatable": {"cpu": cpu, "memory": memory, "pods": "12"}, "offerings": offerings});
     json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "InstanceType", "metadata": {"name": name}, "spec": spec})
+}
+
+pub fn pod_scaler(name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "PodScaler", "metadata": {"name": name}, "spec": spec})
 }

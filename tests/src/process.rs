@@ -18,6 +18,12 @@ pub fn free_port() -> u16 {
         .unwrap()
 }
 
+/// Fails unless the output has each of `parts` in it.
+#[track_caller]
+pub fn assert_says(text: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| text.contains(part)), "expected each of {parts:?} in:\n{text}");
+}
+
 /// A child that is killed on drop. If the test is failing then, the end of its output is printed.
 pub struct Process {
     name: String,

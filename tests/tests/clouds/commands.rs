@@ -4,7 +4,7 @@ use std::process::Command;
 
 use plimsoll_doubles::aws::{self as double, Double, Group};
 use plimsoll_tests::objects::open_group;
-use plimsoll_tests::{ControlPlane, plimsoll_command};
+use plimsoll_tests::{ControlPlane, assert_says, plimsoll_command};
 use serde_json::{Value, json};
 
 /// Runs `line` with the flags and variables of `cloud`. Returns what it prints, or else its complaint.
@@ -15,11 +15,6 @@ pub fn ask(plane: &ControlPlane, cloud: &Command, line: &str) -> String {
     command.env("KUBECONFIG", plane.kubeconfig()).current_dir(plane.dir());
     let output = tokio::task::block_in_place(|| command.output().unwrap());
     String::from_utf8(if output.stdout.is_empty() { output.stderr } else { output.stdout }).unwrap()
-}
-
-#[track_caller]
-pub fn says(text: &str, part: &str) {
-    assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -36,8 +31,8 @@ async fn a_catalogue_and_a_snapshot_plan_as_the_cloud_does_and_doctor_tries_a_la
     cloud.envs(double.environment());
     let ask = |line: &str| ask(&plane, &cloud, line);
     let save = |file: &str, text: &str| std::fs::write(plane.dir().join(file), text).unwrap();
-    says(&ask("catalog"), "pass --like GROUP");
-    says(&ask("catalog --like absent"), "absent");
+    assert_says(&ask("catalog"), &["pass --like GROUP"]);
+    assert_says(&ask("catalog --like absent"), &["absent"]);
     let types = ask("catalog --like general");
 
     let mut group = open_group("any", json!({}), json!([]));
@@ -64,11 +59,11 @@ async fn a_catalogue_and_a_snapshot_plan_as_the_cloud_does_and_doctor_tries_a_la
     plane.apply(&ask("catalog --commitments")).await;
     assert_eq!(plane.list("/apis/plimsoll.dev/v1alpha1/commitments").await[0]["spec"]["cores"], 12);
 
-    says(&ask("doctor"), "ok       any: create a fleet");
+    assert_says(&ask("doctor"), &["ok       any: create a fleet"]);
     double.account().denied.insert("CreateFleet");
-    says(&ask("doctor"), "PROBLEM  any: create a fleet");
+    assert_says(&ask("doctor"), &["PROBLEM  any: create a fleet"]);
     group["metadata"]["name"] = json!("general");
     plane.apply(&group.to_string()).await;
-    says(&ask("doctor"), "NodeGroup/general: the cloud has a group of this name");
+    assert_says(&ask("doctor"), &["NodeGroup/general: the cloud has a group of this name"]);
     assert!(double.account().instances.is_empty());
 }

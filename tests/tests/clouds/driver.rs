@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::process::Command;
 
+use plimsoll_tests::paths::{DEPLOYMENTS, PODS};
 use plimsoll_tests::{ControlPlane, Plimsoll, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use crate::kubelet;
 
-const PODS: &str = "/api/v1/namespaces/default/pods";
 pub const BRISK: [&str; 3] = ["--scan-interval=1s", "--scale-down-unneeded-time=2s", "--scale-down-delay-after-add=0s"];
 
 /// A stand-in with one empty group, of machines with 4 CPUs and 16 GiB, that may grow to five or more.
@@ -51,7 +51,7 @@ async fn story(plane: &ControlPlane, cloud: &impl Cloud) {
     wait_until("a TriggeredScaleUp event", async || !plane.events("TriggeredScaleUp").await.is_empty()).await;
 
     let middle = kubelet::node_name(&machines.remove(1));
-    plane.create("/apis/apps/v1/namespaces/default/deployments", &deployment_drawn_to(&middle)).await;
+    plane.create(DEPLOYMENTS, &deployment_drawn_to(&middle)).await;
     assert_eq!(running(plane, "web-", 1).await[0]["spec"]["nodeName"], middle);
     let neighbour = large.iter().find(|pod| pod["spec"]["nodeName"] == middle).unwrap();
     plane.delete(&format!("{PODS}/{}", neighbour["metadata"]["name"].as_str().unwrap())).await;

@@ -3,15 +3,14 @@
 use std::path::Path;
 
 use plimsoll_doubles::aws::{Double, Group, Instance};
+use plimsoll_tests::paths::{LEASES, NODES};
 use plimsoll_tests::{ControlPlane, PlaneOptions, plimsoll_command, wait_until};
 use serde_json::{Value, json};
 
 const POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
 const CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
 const CLASSES: &str = "/apis/karpenter.k8s.aws/v1/ec2nodeclasses";
-const NODES: &str = "/api/v1/nodes";
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/kube-system/deployments";
-const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 const CRDS: [(&str, &str, &str); 3] = [
     ("NodePool", "nodepools", "karpenter.sh"),
     ("NodeClaim", "nodeclaims", "karpenter.sh"),

@@ -5,11 +5,11 @@ use std::process::Command;
 
 use plimsoll_model::{InstanceId, keys};
 use plimsoll_provider::contract::Launched;
-use plimsoll_tests::ControlPlane;
 use plimsoll_tests::objects::open_group;
+use plimsoll_tests::{ControlPlane, assert_says};
 use serde_json::{Value, json};
 
-use crate::commands::{self, says};
+use crate::commands;
 use crate::driver::{self, Cloud};
 
 pub const OPEN_GROUP: &str = "any";
@@ -66,7 +66,7 @@ pub async fn catalog_and_doctor(cloud: &Command, cheapest: &str, deny: impl Fn()
     let plane = ControlPlane::api_server_alone().await;
     plane.install_crds().await;
     let ask = |line: &str| commands::ask(&plane, cloud, line);
-    says(&ask("catalog --like absent"), "one of general");
+    assert_says(&ask("catalog --like absent"), &["one of general"]);
     let types = ask("catalog --like general");
 
     // Files have no pool whose architecture to keep to.
@@ -85,9 +85,9 @@ pub async fn catalog_and_doctor(cloud: &Command, cheapest: &str, deny: impl Fn()
     });
     assert_eq!((&live[0]["instanceType"], &from_files), (&json!(cheapest), &live));
 
-    says(&ask("doctor"), "ok       any: create, grow and delete node pools");
+    assert_says(&ask("doctor"), &["ok       any: create, grow and delete node pools"]);
     deny();
     let report = ask("doctor");
-    says(&report, "PROBLEM  any: create, grow and delete node pools");
-    says(&report, permission);
+    assert_says(&report, &["PROBLEM  any: create, grow and delete node pools"]);
+    assert_says(&report, &[permission]);
 }

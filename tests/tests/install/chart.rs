@@ -52,16 +52,16 @@ fn rights(values: &str) -> BTreeSet<String> {
 #[test]
 fn the_cloud_is_the_one_required_value_and_a_slip_is_refused() {
     helm(Path::new("/nonexistent"), &format!("lint --strict {CHART} --set cloudProvider=aws")).unwrap();
-    assert_holds(&render("").unwrap_err(), &["cloudProvider"]);
-    assert_holds(&render("--set cloudProvider=aws,dryrun=true").unwrap_err(), &["dryrun"]);
-    assert_holds(&render("--set cloudProvider=aws,extraArgs.surge=true").unwrap_err(), &["extraArgs.surge"]);
+    assert_says(&render("").unwrap_err(), &["cloudProvider"]);
+    assert_says(&render("--set cloudProvider=aws,dryrun=true").unwrap_err(), &["dryrun"]);
+    assert_says(&render("--set cloudProvider=aws,extraArgs.surge=true").unwrap_err(), &["extraArgs.surge"]);
 }
 
 #[test]
 fn it_renders_the_same_every_time() {
     let values = format!("--set cloudProvider=aws,serviceMonitor.enabled=true {EVERY_FEATURE}");
     let first = render(&values).unwrap();
-    assert_holds(&first, &["kind: ServiceMonitor", "name: plimsoll-webhook", "kind: CustomResourceDefinition"]);
+    assert_says(&first, &["kind: ServiceMonitor", "name: plimsoll-webhook", "kind: CustomResourceDefinition"]);
     assert_eq!(first, render(&values).unwrap());
 }
 
@@ -106,7 +106,7 @@ fn text_that_looks_like_a_number_or_a_switch_stays_text() {
 #[test]
 fn the_webhook_alone_brings_its_service_and_its_rights_and_no_others() {
     let with = render("--set cloudProvider=gcp,webhook.enabled=true").unwrap();
-    assert_holds(&with, &["--webhook=true", "--webhook-address=:10250", "plimsoll-webhook", "mutatingwebhook"]);
+    assert_says(&with, &["--webhook=true", "--webhook-address=:10250", "plimsoll-webhook", "mutatingwebhook"]);
     assert!(!with.contains("pods/resize") && !render("--set cloudProvider=gcp").unwrap().contains("mutatingwebhook"));
 }
 
@@ -128,21 +128,18 @@ fn rights_over_cluster_api_are_granted_only_where_its_objects_are() {
         ["clusterapi:namespace=my-namespace,clusterName=my-cluster", "--cloud-config=/etc/plimsoll/cloud-config"];
     let volume =
         ["secretName: \"management-kubeconfig\"", "key: \"value\", path: cloud-config", "mountPath: /etc/plimsoll"];
-    assert_holds(&render(&example).unwrap(), &[&flags[..], &volume].concat());
-    assert_holds(&render(&format!("{example} --set cloudConfig=text")).unwrap_err(), &["not both"]);
+    assert_says(&render(&example).unwrap(), &[&flags[..], &volume].concat());
+    assert_says(&render(&format!("{example} --set cloudConfig=text")).unwrap_err(), &["not both"]);
 }
 
 #[test]
 fn gke_gets_a_port_that_its_firewall_admits_and_a_quota_for_the_critical_class() {
     let values = format!("--set cloudProvider=gcp {EVERY_FEATURE}");
     let elsewhere = render(&format!("{values} -n scaling")).unwrap();
-    assert_holds(
-        &elsewhere,
-        &["containerPort: 10250", "--webhook-address=:10250", "--webhook-namespace-selector=team"],
-    );
-    assert_holds(&elsewhere, &["kind: ResourceQuota", "values: [\"system-cluster-critical\"]", "path: /ready"]);
+    assert_says(&elsewhere, &["containerPort: 10250", "--webhook-address=:10250", "--webhook-namespace-selector=team"]);
+    assert_says(&elsewhere, &["kind: ResourceQuota", "values: [\"system-cluster-critical\"]", "path: /ready"]);
     let usual = render(&format!("{values} -n kube-system --set webhook.port=9443")).unwrap();
-    assert_holds(&usual, &["containerPort: 9443", "--webhook-address=:9443"]);
+    assert_says(&usual, &["containerPort: 9443", "--webhook-address=:9443"]);
     assert!(!usual.contains("kind: ResourceQuota"));
 }
 
@@ -202,7 +199,7 @@ async fn a_release_scales_up_and_down_with_its_own_arguments_and_rights() {
     })
     .await;
     let answer = plimsoll(admin, "explain pod/huge").unwrap();
-    assert_holds(&answer, &["ConfigMap/scaling/cluster-autoscaler-status: a running Plimsoll keeps its pause switch"]);
+    assert_says(&answer, &["ConfigMap/scaling/cluster-autoscaler-status: a running Plimsoll keeps its pause switch"]);
     let (own, reported) = answer.split_once("The running autoscaler last said").unwrap();
     assert!([own, reported].iter().all(|text| text.contains("it requests 64 and 3920m is free")), "{answer}");
 

@@ -53,7 +53,7 @@ async fn cleanup_undoes_the_marks_of_plimsoll_and_no_others() {
     let before = everything().await;
 
     let listed = plimsoll(plane.kubeconfig(), "cleanup --dry-run").unwrap();
-    assert_holds(
+    assert_says(
         &listed,
         &[
             "node/draining: remove the drain taint",
@@ -64,7 +64,7 @@ async fn cleanup_undoes_the_marks_of_plimsoll_and_no_others() {
     assert_eq!(everything().await, before);
 
     let stranger = plane.service_account_kubeconfig("default", "stranger").await;
-    assert_holds(&plimsoll(&stranger, "cleanup").unwrap_err(), &["forbidden"]);
+    assert_says(&plimsoll(&stranger, "cleanup").unwrap_err(), &["forbidden"]);
 
     plimsoll(plane.kubeconfig(), "cleanup").unwrap();
     let (nodes, pods, deployments, webhooks) = everything().await;
@@ -81,26 +81,25 @@ async fn cleanup_undoes_the_marks_of_plimsoll_and_no_others() {
 
 #[tokio::test]
 async fn cleanup_deletes_the_status_and_the_lease_unless_they_are_someone_elses() {
-    const MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
-    const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
     let plane = ControlPlane::api_server_alone().await;
-    let (map, lease) = (format!("{MAPS}/cluster-autoscaler-status"), format!("{LEASES}/cluster-autoscaler"));
-    plane.create(MAPS, &json!({"metadata": {"name": "cluster-autoscaler-status"}, "data": {"status": ""}})).await;
+    plane
+        .create(CONFIG_MAPS, &json!({"metadata": {"name": "cluster-autoscaler-status"}, "data": {"status": ""}}))
+        .await;
     plane.create(LEASES, &json!({"metadata": {"name": "cluster-autoscaler"}})).await;
     let left = async || {
         plimsoll(plane.kubeconfig(), "cleanup").unwrap();
-        (plane.try_get(&map).await.is_some(), plane.try_get(&lease).await.is_some())
+        (plane.try_get(STATUS_MAP).await.is_some(), plane.try_get(LEASE).await.is_some())
     };
     assert_eq!(left().await, (true, true), "Plimsoll never wrote there");
 
     let pause =
         |value| json!({"metadata": {"annotations": {"plimsoll.dev/paused": value}}, "data": {"plimsoll-memory": "{}"}});
     let holder = |name| json!({"spec": {"holderIdentity": name, "leaseDurationSeconds": 3600, "renewTime": format!("{:.6}", jiff::Timestamp::now())}});
-    plane.patch(&map, &pause(json!("all"))).await;
-    plane.patch(&lease, &holder("successor")).await;
+    plane.patch(STATUS_MAP, &pause(json!("all"))).await;
+    plane.patch(LEASE, &holder("successor")).await;
     assert_eq!(left().await, (true, true), "an autoscaler runs");
-    plane.patch(&lease, &holder("")).await;
+    plane.patch(LEASE, &holder("")).await;
     assert_eq!(left().await, (true, false), "the user has paused it");
-    plane.patch(&map, &pause(Value::Null)).await;
+    plane.patch(STATUS_MAP, &pause(Value::Null)).await;
     assert_eq!(left().await, (false, false));
 }

@@ -47,8 +47,8 @@ async fn a_reader_learns_the_saving_and_a_snapshot_gives_the_same_plan() {
     let plane = managed_cluster().await;
     let reader = reader(&plane).await;
     let table = plimsoll(&reader, "plan").unwrap();
-    assert_holds(&table, &["Consolidation would save $146 a month (33%)", "estimates", "No right to read"]);
-    assert_holds(&plimsoll(&reader, "explain node/a").unwrap(), &["Node a stays (Utilized)"]);
+    assert_says(&table, &["Consolidation would save $146 a month (33%)", "estimates", "No right to read"]);
+    assert_says(&plimsoll(&reader, "explain node/a").unwrap(), &["Node a stays (Utilized)"]);
 
     let (snapshot, file) = (plimsoll(&reader, "snapshot").unwrap(), plane.dir().join("snapshot.json"));
     assert!(!snapshot.contains("hunter2"));
@@ -77,7 +77,7 @@ async fn doctor_names_each_fix(plane: &ControlPlane) {
 
     let report =
         plimsoll(plane.kubeconfig(), "doctor --service-account reader --cloud-provider fake --profiling").unwrap_err();
-    assert_holds(
+    assert_says(
         &report,
         &[
             "--profiling has no effect",
@@ -95,7 +95,7 @@ async fn doctor_names_each_fix(plane: &ControlPlane) {
     let groups = std::fs::read_to_string(root().join("examples/node-groups.yaml")).unwrap();
     plane.apply(&groups.replacen("max-size", "max_size", 1)).await;
     let report = plimsoll(plane.kubeconfig(), "doctor --cloud-provider fake --dry-run").unwrap();
-    assert_holds(&report, &["a dry run can run beside it", "NodeGroup/small", "did you mean plimsoll.dev/max-size?"]);
+    assert_says(&report, &["a dry run can run beside it", "NodeGroup/small", "did you mean plimsoll.dev/max-size?"]);
 
     for (flag, problem) in [
         ("--scale-down-utilization-threshold=50", "--scale-down-utilization-threshold=50 is above 1"),
@@ -103,7 +103,7 @@ async fn doctor_names_each_fix(plane: &ControlPlane) {
         ("--namespace=nowhere", "namespace nowhere does not exist"),
     ] {
         let report = plimsoll(plane.kubeconfig(), &format!("doctor --cloud-provider fake --dry-run {flag}"));
-        assert_holds(&report.unwrap_err(), &[&format!("PROBLEM  {problem}"), "found 1 problem"]);
+        assert_says(&report.unwrap_err(), &[&format!("PROBLEM  {problem}"), "found 1 problem"]);
     }
 }
 

@@ -10,7 +10,8 @@ mod monitoring;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use plimsoll_tests::{ControlPlane, plimsoll_command};
+use plimsoll_tests::paths::*;
+use plimsoll_tests::{ControlPlane, assert_says, plimsoll_command};
 use serde_json::{Value, json};
 
 fn root() -> PathBuf {
@@ -28,13 +29,6 @@ fn plimsoll(kubeconfig: &Path, line: &str) -> Result<String, String> {
     outcome(plimsoll_command().env("KUBECONFIG", kubeconfig).args(line.split_whitespace()))
 }
 
-#[track_caller]
-fn assert_holds(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is not in:\n{text}");
-    }
-}
-
 fn containers(cpu: &str) -> Value {
     json!([{"name": "app", "image": "app", "resources": {"requests": {"cpu": cpu, "memory": "256Mi"}}}])
 }
@@ -44,7 +38,3 @@ fn deployment(name: &str, replicas: u32, cpu: &str) -> Value {
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": containers(cpu)}});
     json!({"metadata": {"name": name}, "spec": {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}})
 }
-
-const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
-const PODS: &str = "/api/v1/namespaces/default/pods";
-const NODES: &str = "/api/v1/nodes";

@@ -31,7 +31,7 @@ fn every_query_of_the_dashboard_parses() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, json!({"groups": [{"name": "dashboard", "rules": rules}]}).to_string()).unwrap();
     let report = outcome(promtool("check rules").arg(file.path())).unwrap();
-    assert_holds(&report, &[&format!("{} rules found", rules.len())]);
+    assert_says(&report, &[&format!("{} rules found", rules.len())]);
 }
 
 /// For the metrics of a leader that has added nodes and has a pod waiting.

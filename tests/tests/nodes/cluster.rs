@@ -2,18 +2,12 @@
 
 use std::collections::BTreeSet;
 
+pub use plimsoll_tests::assert_says;
+pub use plimsoll_tests::objects::{name, node_of};
+pub use plimsoll_tests::paths::*;
 use plimsoll_tests::{ControlPlane, Plimsoll, plimsoll_command, wait_for, wait_until};
 use serde_json::{Value, json};
 
-pub const GROUPS: &str = "/apis/plimsoll.dev/v1alpha1/nodegroups";
-pub const TYPES: &str = "/apis/plimsoll.dev/v1alpha1/instancetypes";
-pub const NODES: &str = "/api/v1/nodes";
-pub const PODS: &str = "/api/v1/namespaces/default/pods";
-pub const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
-pub const BUDGETS: &str = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
-pub const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
-pub const STATUS_MAP: &str = "/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status";
-pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/cluster-autoscaler";
 pub const DRAIN_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 pub const PROTECTED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
@@ -112,14 +106,6 @@ pub async fn annotate(plane: &ControlPlane, path: &str, key: &str, value: impl I
     plane.patch(path, &json!({"metadata": {"annotations": {key: value.into()}}})).await;
 }
 
-pub fn name_of(object: &Value) -> &str {
-    object["metadata"]["name"].as_str().unwrap()
-}
-
-pub fn host_of(pod: &Value) -> &str {
-    pod["spec"]["nodeName"].as_str().unwrap_or_default()
-}
-
 pub fn is_ending(pod: &Value) -> bool {
     pod["metadata"]["deletionTimestamp"].is_string()
 }
@@ -136,7 +122,7 @@ pub fn is_marked(node: &Value) -> bool {
 }
 
 pub async fn node_names(plane: &ControlPlane) -> BTreeSet<String> {
-    plane.nodes().await.iter().map(|node| name_of(node).to_owned()).collect()
+    plane.nodes().await.iter().map(|node| name(node).to_owned()).collect()
 }
 
 /// Waits until exactly this many pods run and none is ending.
@@ -155,7 +141,7 @@ pub async fn only_nodes(plane: &ControlPlane, names: &[&str]) {
     let wanted = BTreeSet::from_iter(names.iter().copied());
     wait_until(&format!("the nodes are {names:?}, with no taint or cordon left"), async || {
         let nodes = plane.nodes().await;
-        nodes.iter().map(name_of).collect::<BTreeSet<_>>() == wanted && !nodes.iter().any(is_marked)
+        nodes.iter().map(name).collect::<BTreeSet<_>>() == wanted && !nodes.iter().any(is_marked)
     })
     .await;
 }
@@ -173,9 +159,4 @@ pub async fn event(plane: &ControlPlane, reason: &str, kind: &str, name: &str) -
 
 pub async fn metric_reaches(plimsoll: &Plimsoll, series: &str, value: f64) {
     wait_until(&format!("{series} is {value}"), async || plimsoll.metric(series).await == Some(value)).await;
-}
-
-#[track_caller]
-pub fn assert_says(text: &str, parts: &[&str]) {
-    assert!(parts.iter().all(|part| text.contains(part)), "expected each of {parts:?} in:\n{text}");
 }

@@ -23,12 +23,12 @@ async fn a_drain_costs_no_work_and_leaves_no_mark_behind() {
 /// Waits for the pool's pods on a new node, then adds a second node that stays. Returns the first.
 async fn offer_a_refuge(plane: &ControlPlane, name: &str, replicas: usize) -> String {
     let pods = replicas_run(plane, name, replicas).await;
-    assert!(pods.iter().all(|pod| host_of(pod) == host_of(&pods[0])));
+    assert!(pods.iter().all(|pod| node_of(pod) == node_of(&pods[0])));
     let mut refuge = node(name, &format!("refuge-{name}"));
     refuge["metadata"]["labels"]["pool"] = json!(name);
     refuge["metadata"]["annotations"] = json!({PROTECTED: "true"});
     plane.create(NODES, &refuge).await;
-    host_of(&pods[0]).to_owned()
+    node_of(&pods[0]).to_owned()
 }
 
 /// Its pods take long enough to start for a gap in service to be seen.
@@ -52,7 +52,7 @@ async fn a_lone_replica_gets_a_surge_replica(plane: &ControlPlane) {
     plane.create(DEPLOYMENTS, &slow_to_start("lone", 1)).await;
     let node = offer_a_refuge(plane, "lone", 1).await;
     one_replica_serves_until_the_node_is_gone(plane, "lone", &node).await;
-    assert_eq!(host_of(&replicas_run(plane, "lone", 1).await[0]), "refuge-lone");
+    assert_eq!(node_of(&replicas_run(plane, "lone", 1).await[0]), "refuge-lone");
     wait_until("the count is put back", async || {
         let deployment = plane.get(&format!("{DEPLOYMENTS}/lone")).await;
         deployment["spec"]["replicas"] == 1
@@ -70,7 +70,7 @@ async fn a_budget_of_one_moves_two_replicas_in_turn(plane: &ControlPlane) {
     plane.create(DEPLOYMENTS, &pair).await;
     let node = offer_a_refuge(plane, "pair", 2).await;
     one_replica_serves_until_the_node_is_gone(plane, "pair", &node).await;
-    assert!(replicas_run(plane, "pair", 2).await.iter().all(|pod| host_of(pod) == "refuge-pair"));
+    assert!(replicas_run(plane, "pair", 2).await.iter().all(|pod| node_of(pod) == "refuge-pair"));
     assert_eq!(plane.events("ScaleDownFailed").await, [Value::Null; 0]);
 }
 
@@ -85,7 +85,7 @@ async fn a_job_with_no_retry_left_keeps_its_node(plane: &ControlPlane) {
     let is_left_alone = async || !is_marked(&plane.get(&format!("{NODES}/{node}")).await);
     holds_for(Duration::from_secs(5), "the Job keeps its node", is_left_alone).await;
 
-    let pod = format!("{PODS}/{}/status", name_of(&replicas_run(plane, "batch", 1).await[0]));
+    let pod = format!("{PODS}/{}/status", name(&replicas_run(plane, "batch", 1).await[0]));
     plane.patch(&pod, &json!({"status": {"phase": "Succeeded"}})).await;
     wait_until("the node goes once the Job has ended", async || !node_names(plane).await.contains(&node)).await;
 }

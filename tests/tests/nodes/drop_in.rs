@@ -49,11 +49,10 @@ async fn a_dry_run_compares_and_writes_nothing(plane: &ControlPlane) {
 async fn the_lease_and_the_groups_stay_with_a_live_rival(plane: &ControlPlane) -> Plimsoll {
     let half_drained =
         json!({"unschedulable": true, "taints": [{"key": DRAIN_TAINT, "value": "1", "effect": "NoSchedule"}]});
-    wait_until("the pod is bound", async || plane.pods().await.iter().any(|pod| host_of(pod) == "bought")).await;
+    wait_until("the pod is bound", async || plane.pods().await.iter().any(|pod| node_of(pod) == "bought")).await;
     plane.patch(&format!("{NODES}/bought"), &json!({"spec": half_drained})).await;
     let spec = json!({"holderIdentity": "cluster-autoscaler-0", "leaseDurationSeconds": 3600});
-    let leases = LEASE.rsplit_once('/').unwrap().0;
-    plane.create(leases, &json!({"metadata": {"name": "cluster-autoscaler"}, "spec": spec})).await;
+    plane.create(LEASES, &json!({"metadata": {"name": "cluster-autoscaler"}, "spec": spec})).await;
     let priorities = json!({"priorities": "10:\n  - .*\n50:\n  - ^de\n"});
     let map = json!({"metadata": {"name": "cluster-autoscaler-priority-expander"}, "data": priorities});
     plane.create(CONFIG_MAPS, &map).await;
@@ -80,7 +79,7 @@ async fn its_leftovers_and_priorities_are_taken_over(plane: &ControlPlane) {
     // As Cluster Autoscaler does on SIGTERM.
     plane.delete(STATUS_MAP).await;
     let pods = running(plane, 2).await;
-    let new = pods.iter().map(host_of).find(|host| *host != "bought").unwrap();
+    let new = pods.iter().map(node_of).find(|host| *host != "bought").unwrap();
     assert!(new.starts_with("dear-"), "{new} is not of the group with the higher priority");
     only_nodes(plane, &["bought", new]).await;
     event(plane, "ClusterAutoscalerCleanup", "Node", "bought").await;
@@ -89,7 +88,7 @@ async fn its_leftovers_and_priorities_are_taken_over(plane: &ControlPlane) {
 async fn a_stock_out_falls_back(plane: &ControlPlane) {
     annotate(plane, &format!("{GROUPS}/dear"), "fake.plimsoll.dev/stock-out", "true").await;
     scale(plane, "web", 3).await;
-    assert!(running(plane, 3).await.iter().any(|pod| host_of(pod).starts_with("cheap-")));
+    assert!(running(plane, 3).await.iter().any(|pod| node_of(pod).starts_with("cheap-")));
     assert_says(&event(plane, "FailedToScaleUpGroup", "ConfigMap", "").await, &["dear", "backed off"]);
     wait_until("the back-off is shown and stored", async || {
         let record = plane.get(STATUS_MAP).await["data"]["plimsoll-memory"].to_string();
@@ -102,6 +101,6 @@ async fn the_back_off_outlives_the_process(plane: &ControlPlane) {
     annotate(plane, &format!("{GROUPS}/dear"), "fake.plimsoll.dev/stock-out", "false").await;
     scale(plane, "web", 4).await;
     let plimsoll = run(plane, &["--expander=priority", "--leader-elect=false"]);
-    assert_eq!(running(plane, 4).await.iter().filter(|pod| host_of(pod).starts_with("cheap-")).count(), 2);
+    assert_eq!(running(plane, 4).await.iter().filter(|pod| node_of(pod).starts_with("cheap-")).count(), 2);
     metric_reaches(&plimsoll, r#"plimsoll_node_group_backed_off{node_group="dear"}"#, 1.0).await;
 }

@@ -50,12 +50,12 @@ async fn only_fake_nodes_boot_and_run_pods(Cloud { plane, provider }: &Cloud) {
         plane.create(PODS, &json!({"metadata": {"name": host}, "spec": spec})).await;
     }
 
-    assert_eq!(host_of(&running(plane, 1).await[0]), fake);
+    assert_eq!(node_of(&running(plane, 1).await[0]), fake);
     let path = format!("{NODES}/{fake}");
     wait_until("the taints are lifted", async || plane.get(&path).await["spec"]["taints"].is_null()).await;
     plane.delete(PODS).await;
     let left = wait_for("one pod ends", async || Some(plane.pods().await).filter(|pods| pods.len() == 1)).await;
-    assert_eq!(host_of(&left[0]), "real");
+    assert_eq!(node_of(&left[0]), "real");
     let heartbeats = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
     wait_until("a heart beats", async || !plane.list(heartbeats).await.is_empty()).await;
     assert_eq!(plane.get(&format!("{NODES}/real")).await, real);

@@ -109,14 +109,14 @@ impl Drain {
         scale(plane, "slow", 1).await;
         scale(plane, "important", 1).await;
         let pods = running(plane, 2).await;
-        let node = host_of(&pods[0]).to_owned();
-        assert!(node != REFUGE && node == host_of(&pods[1]));
+        let node = node_of(&pods[0]).to_owned();
+        assert!(node != REFUGE && node == node_of(&pods[1]));
         cordon(false).await;
 
         let stopping = wait_for("a pod is evicted", async || plane.pods().await.into_iter().find(is_ending)).await;
-        assert!(name_of(&stopping).starts_with("slow-"));
+        assert!(name(&stopping).starts_with("slow-"));
         assert!(has_taint(&plane.get(&format!("{NODES}/{node}")).await, DRAIN_TAINT));
-        Self { node, stopping: name_of(&stopping).to_owned() }
+        Self { node, stopping: name(&stopping).to_owned() }
     }
 
     /// The node stays while its pod stops. Then it goes, every replica runs, and nothing is left tainted.
@@ -131,7 +131,7 @@ impl Drain {
         .await;
         end_at_once(plane, &format!("{PODS}/{}", self.stopping)).await;
         only_nodes(plane, &[REFUGE]).await;
-        assert!(running(plane, 2).await.iter().all(|pod: &Value| host_of(pod) == REFUGE));
+        assert!(running(plane, 2).await.iter().all(|pod: &Value| node_of(pod) == REFUGE));
     }
 }
 

@@ -99,10 +99,10 @@ async fn a_crash_in_mid_launch_buys_nothing_twice(plane: &ControlPlane, first: &
 }
 
 async fn an_interrupted_node_is_replaced(plane: &ControlPlane) {
-    let doomed = host_of(&replicas_run(plane, "big", 4).await[0]).to_owned();
+    let doomed = node_of(&replicas_run(plane, "big", 4).await[0]).to_owned();
     annotate(plane, &format!("{NODES}/{doomed}"), "fake.plimsoll.dev/interrupt", "5s").await;
     wait_until("the node is taken back", async || !node_names(plane).await.contains(&doomed)).await;
-    wait_until("its pod runs elsewhere", async || running(plane, 6).await.iter().all(|pod| host_of(pod) != doomed))
+    wait_until("its pod runs elsewhere", async || running(plane, 6).await.iter().all(|pod| node_of(pod) != doomed))
         .await;
     assert_eq!(plane.nodes().await.len(), 6);
 }

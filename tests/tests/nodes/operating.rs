@@ -69,9 +69,9 @@ async fn a_pause_is_told_everywhere(plane: &ControlPlane, plimsoll: &Plimsoll, d
     dry_run.wait_for_log(PAUSED).await;
     scale(plane, "web", 3).await;
     let pod =
-        wait_for("a pod waits", async || plane.pods().await.into_iter().find(|pod| host_of(pod).is_empty())).await;
+        wait_for("a pod waits", async || plane.pods().await.into_iter().find(|pod| node_of(pod).is_empty())).await;
     assert_says(&ask(plane, "plan"), &["would change no node", PAUSED]);
-    assert_says(&ask(plane, &format!("explain pod/{}", name_of(&pod))), &["gets no node (Paused)", PAUSED]);
+    assert_says(&ask(plane, &format!("explain pod/{}", name(&pod))), &["gets no node (Paused)", PAUSED]);
     assert_says(&ask(plane, "doctor"), &[&format!("warning  {PAUSED}")]);
     assert_says(&ask(plane, "snapshot"), &[r#""plimsoll.dev/paused":"all""#]);
 
@@ -96,7 +96,7 @@ async fn a_second_plimsoll_stands_by(plane: &ControlPlane) -> Plimsoll {
 }
 
 async fn a_misspelt_protection_is_told_everywhere(plane: &ControlPlane, plimsoll: &Plimsoll) {
-    let node = name_of(&plane.nodes().await[0]).to_owned();
+    let node = name(&plane.nodes().await[0]).to_owned();
     let (path, key) = (format!("{NODES}/{node}"), "plimsoll.dev/scale-down-disable");
     annotate(plane, &path, key, "true").await;
     let message = event(plane, "AutoscalerWarning", "Node", &node).await;

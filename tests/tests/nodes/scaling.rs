@@ -73,7 +73,7 @@ async fn the_state_is_reported(plane: &ControlPlane, plimsoll: &Plimsoll) {
 
 /// Returns the one node that is left in the end.
 async fn a_budget_holds_one_node(plane: &ControlPlane, plimsoll: &Plimsoll, pods: &[Value]) -> String {
-    let one_per_node: BTreeMap<_, _> = pods.iter().map(|pod| (host_of(pod), name_of(pod))).collect();
+    let one_per_node: BTreeMap<_, _> = pods.iter().map(|pod| (node_of(pod), name(pod))).collect();
     let survivors: Vec<_> = one_per_node.into_iter().take(4).collect();
     let [(refuge, _), (held_node, held_pod), ..] = survivors[..] else { unreachable!() };
     for (_, pod) in &survivors {
@@ -89,7 +89,7 @@ async fn a_budget_holds_one_node(plane: &ControlPlane, plimsoll: &Plimsoll, pods
     annotate(plane, STATUS_MAP, "plimsoll.dev/paused", Value::Null).await;
 
     only_nodes(plane, &[refuge, held_node]).await;
-    assert!(running(plane, 4).await.iter().any(|pod| name_of(pod) == held_pod));
+    assert!(running(plane, 4).await.iter().any(|pod| name(pod) == held_pod));
     assert_says(&event(plane, "ScaleDownBlocked", "Node", held_node).await, &["PodDisruptionBudget default/last-one"]);
     event(plane, "ScaleDown", "Pod", survivors[2].1).await;
     event(plane, "ScaleDown", "Node", survivors[2].0).await;
@@ -102,7 +102,7 @@ async fn a_budget_holds_one_node(plane: &ControlPlane, plimsoll: &Plimsoll, pods
 
     plane.delete(&format!("{BUDGETS}/last-one")).await;
     only_nodes(plane, &[refuge]).await;
-    assert!(running(plane, 4).await.iter().all(|pod| host_of(pod) == refuge));
+    assert!(running(plane, 4).await.iter().all(|pod| node_of(pod) == refuge));
     refuge.to_owned()
 }
 
@@ -120,6 +120,6 @@ async fn annotations_take_effect_at_once(plane: &ControlPlane, plimsoll: &Plimso
     wait_until("the new maximum is in use", async || plane.get(&high_memory).await["status"]["max"] == 5).await;
     scale(plane, "web", 12).await;
     let pods = running(plane, 12).await;
-    assert!(pods.iter().all(|pod| host_of(pod) == last || host_of(pod).starts_with("high-memory-")));
+    assert!(pods.iter().all(|pod| node_of(pod) == last || node_of(pod).starts_with("high-memory-")));
     assert_eq!(plimsoll.logs().matches("max-sise").count(), 1, "a warning is logged once");
 }

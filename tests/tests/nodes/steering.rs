@@ -28,7 +28,7 @@ async fn pods_land_as_planned_and_a_crash_leaves_no_node_closed() {
     let flags = ["--leader-elect=false", "--scale-down-enabled=false"];
     let mut plimsoll = run(&plane, &flags);
     let pods = running(&plane, 20).await;
-    let landed = pods.iter().filter(|pod| pod["metadata"]["annotations"][MARK] == host_of(pod)).count();
+    let landed = pods.iter().filter(|pod| pod["metadata"]["annotations"][MARK] == node_of(pod)).count();
     // Nodes open with up to two nominations lost, and each such pod can take the room of others.
     assert!(landed >= 12 && plane.nodes().await.len() <= 10, "{landed} pods are on their own nodes");
     assert!(!plimsoll.logs().contains("AutoscalerWarning"), "{}", plimsoll.logs());

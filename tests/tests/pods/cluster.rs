@@ -3,12 +3,10 @@
 use std::fmt::Write;
 
 pub use plimsoll_tests::objects::*;
+pub use plimsoll_tests::paths::*;
 use plimsoll_tests::{ControlPlane, Plimsoll, free_port, plimsoll_command, wait_for};
 pub use plimsoll_tests::{backfill, start_prometheus};
 use serde_json::{Value, json};
-
-pub const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
-pub const POD_SCALERS: &str = "/apis/plimsoll.dev/v1alpha1/namespaces/default/podscalers";
 
 pub fn group(name: &str, memory: &str, price: &str) -> String {
     let metadata =
@@ -46,9 +44,8 @@ pub async fn wait_for_pods(
     is_wanted: impl Fn(&Value) -> bool,
 ) -> Vec<Value> {
     wait_for(&format!("{app} has {count} pods as wanted"), async || {
-        let pods = plane.list(&format!("/api/v1/namespaces/default/pods?labelSelector=app%3D{app}")).await;
-        (pods.len() == count && pods.iter().all(|pod| condition(pod, "Ready")["status"] == "True" && is_wanted(pod)))
-            .then_some(pods)
+        let pods = plane.list(&format!("{PODS}?labelSelector=app%3D{app}")).await;
+        (pods.len() == count && pods.iter().all(|pod| is_ready(pod) && is_wanted(pod))).then_some(pods)
     })
     .await
 }
@@ -91,9 +88,8 @@ pub fn run_with_webhook(plane: &ControlPlane, more: &[&str]) -> Plimsoll {
 
 /// Sets the pause switch, once the status ConfigMap exists.
 pub async fn pause(plane: &ControlPlane, value: &str) {
-    let path = "/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status";
-    wait_for("there is a status", async || plane.try_get(path).await).await;
-    plane.patch(path, &json!({"metadata": {"annotations": {"plimsoll.dev/paused": value}}})).await;
+    wait_for("there is a status", async || plane.try_get(STATUS_MAP).await).await;
+    plane.patch(STATUS_MAP, &json!({"metadata": {"annotations": {"plimsoll.dev/paused": value}}})).await;
 }
 
 /// What `doctor` prints.

@@ -16,12 +16,10 @@ use plimsoll_model::Time;
 use plimsoll_tests::{ControlPlane, Plimsoll, Process, free_port, plimsoll_command, wait_for};
 use serde_json::{Value, json};
 
-use crate::cluster::{DEPLOYMENTS, condition, milli};
+use crate::cluster::{DEPLOYMENTS, HPAS, PODS, condition, milli};
 use crate::situations::{CPU_INITIALIZATION, Situation, situation};
 
 const SITUATIONS: u64 = 240;
-const HPAS: &str = "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers";
-const PODS: &str = "/api/v1/namespaces/default/pods";
 const APIS: [(&str, &str, &str); 3] = [
     ("metrics.k8s.io", "v1beta1", "PodMetricsList"),
     ("custom.metrics.k8s.io", "v1beta2", "MetricValueList"),

@@ -7,8 +7,6 @@ use serde_json::{Value, json};
 
 use crate::cluster::*;
 
-const HPAS: &str = "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers";
-
 #[tokio::test(flavor = "multi_thread")]
 async fn nodes_come_before_an_hpas_pods_and_a_pod_scaler_sleeps_and_wakes() {
     let mut options = PlaneOptions::default();
@@ -141,9 +139,7 @@ async fn rising_load_buys_nodes_before_any_pod_waits(plane: &ControlPlane) {
     assert_eq!(plane.nodes().await.len(), 1);
 
     set_load(plane, "web", "cpu=5").await;
-    let is_usable = |node: &&Value| {
-        condition(node, "Ready")["status"] == "True" && node["spec"]["taints"].as_array().is_none_or(Vec::is_empty)
-    };
+    let is_usable = |node: &&Value| is_ready(node) && node["spec"]["taints"].as_array().is_none_or(Vec::is_empty);
     wait_until("there are nodes for ten pods", async || plane.nodes().await.iter().filter(is_usable).count() == 3)
         .await;
     assert_eq!(names(&plane.pods().await), first);
@@ -165,7 +161,7 @@ async fn pod_scaler_follows_a_query(plane: &ControlPlane, queue: &AtomicU32) {
             "metrics": [{"type": "Prometheus", "prometheus": query}],
             "behavior": {"scaleDown": {"stabilizationWindowSeconds": 0}},
         });
-        json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "PodScaler", "metadata": {"name": name}, "spec": spec})
+        pod_scaler(name, spec)
     };
     plane.create(POD_SCALERS, &scaler("worker")).await;
     plane.create(POD_SCALERS, &scaler("web")).await;

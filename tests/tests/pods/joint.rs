@@ -28,9 +28,7 @@ async fn pods_and_their_sidecars_take_the_stored_size_and_the_count_follows() {
         "resourcePolicy": {"containerPolicies": [policy]},
     });
     let spec = json!({"scaleTargetRef": reference("web"), "minReplicas": 2, "maxReplicas": 4, "metrics": [metric], "vertical": vertical});
-    let scaler =
-        json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "PodScaler", "metadata": {"name": "web"}, "spec": spec});
-    assert_eq!(plane.create(POD_SCALERS, &scaler).await["spec"], spec);
+    assert_eq!(plane.create(POD_SCALERS, &pod_scaler("web", spec.clone())).await["spec"], spec);
     let sizes = [("app", "300m"), ("proxy", "100m")].map(|(name, cpu)| {
         let cpu = json!({"cpu": cpu});
         json!({"containerName": name, "target": cpu, "lowerBound": cpu, "upperBound": cpu, "uncappedTarget": cpu})

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use crate::cluster::*;
 
-const PODS: &str = "/api/v1/namespaces/default/pods";
 const WEB: &str = "/apis/apps/v1/namespaces/default/deployments/web";
 
 fn annotated(name: &str, replicas: u32, minimum: &str) -> Value {

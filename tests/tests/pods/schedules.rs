@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use crate::cluster::*;
 
-fn pod_scaler(name: &str, mut spec: Value) -> Value {
+fn scaler_up_to_five(name: &str, mut spec: Value) -> Value {
     (spec["scaleTargetRef"], spec["maxReplicas"]) = (reference(name), json!(5));
-    json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "PodScaler", "metadata": {"name": name}, "spec": spec})
+    pod_scaler(name, spec)
 }
 
 /// KEDA does not run, so only its CRD is there.
@@ -48,7 +48,9 @@ async fn nodes_are_ready_for_a_window_a_cron_job_and_a_cron_trigger_and_a_dead_m
     let [start, end] = [due, due + 1.hour()].map(|time| time.in_tz("Asia/Kathmandu").unwrap());
     let [from, to] = [&start, &end].map(|time| time.strftime("%-M %-H * * *").to_string());
     let window = format!("{}-{} Asia/Kathmandu", start.strftime("%H:%M"), end.strftime("%H:%M"));
-    plane.create(POD_SCALERS, &pod_scaler("desk", json!({"schedules": [{"window": window, "minReplicas": 3}]}))).await;
+    plane
+        .create(POD_SCALERS, &scaler_up_to_five("desk", json!({"schedules": [{"window": window, "minReplicas": 3}]})))
+        .await;
     let mut template = deployment("reports", 0, whole_node)["spec"]["template"].take();
     template["spec"]["restartPolicy"] = json!("Never");
     let job = json!({"spec": {"parallelism": 2, "template": template}});
@@ -64,7 +66,7 @@ async fn nodes_are_ready_for_a_window_a_cron_job_and_a_cron_trigger_and_a_dead_m
     let query =
         json!({"query": "sum(queue)", "activationValue": 5, "target": {"type": "AverageValue", "averageValue": 10}});
     let spec = json!({"metrics": [{"type": "Prometheus", "prometheus": query}], "fallback": {"replicas": 2, "afterSeconds": 2}});
-    let stored = plane.create(POD_SCALERS, &pod_scaler("worker", spec)).await;
+    let stored = plane.create(POD_SCALERS, &scaler_up_to_five("worker", spec)).await;
     assert_eq!(stored["spec"]["metrics"][0]["prometheus"]["activationValue"], 5);
     wait_for_pods(&plane, "worker", 2, |_| true).await;
 

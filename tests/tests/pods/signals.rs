@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use crate::cluster::*;
 
-const PODS: &str = "/api/v1/namespaces/default/pods";
 const BATCH: &str = "/apis/batch/v1/namespaces/default";
 const MI: i64 = 1000 << 20;
 
@@ -34,9 +33,7 @@ async fn pod_level_resources_earlier_runs_peaks_and_evictions_for_memory() {
 /// Returns the first container's target, once there is one.
 async fn size(plane: &ControlPlane, target: Value, vertical: Value) -> Value {
     let (name, spec) = (target["name"].as_str().unwrap(), json!({"scaleTargetRef": target, "vertical": vertical}));
-    let scaler =
-        json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "PodScaler", "metadata": {"name": name}, "spec": spec});
-    plane.create(POD_SCALERS, &scaler).await;
+    plane.create(POD_SCALERS, &pod_scaler(name, spec)).await;
     wait_for("a recommendation", async || Some(target_of(plane, name).await).filter(Value::is_object)).await
 }
 

@@ -158,9 +158,7 @@ async fn a_new_pod_is_boosted_and_gives_the_cpu_back_in_place() {
         .await;
     let boost = json!({"cpu": {"type": "Factor", "factor": 5, "durationSeconds": 3600}});
     let spec = json!({"scaleTargetRef": reference("api"), "vertical": {"updatePolicy": {"updateMode": "Off"}, "startupBoost": boost}});
-    let scaler =
-        json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "PodScaler", "metadata": {"name": "api"}, "spec": spec});
-    plane.create(POD_SCALERS, &scaler).await;
+    plane.create(POD_SCALERS, &pod_scaler("api", spec)).await;
     let _plimsoll = run_with_webhook(&plane, &[]);
 
     let sets = "/apis/apps/v1/namespaces/default/replicasets";

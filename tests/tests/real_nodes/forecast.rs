@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use plimsoll_tests::objects::reference;
+use plimsoll_tests::objects::{pod_scaler, reference};
 use plimsoll_tests::{Plimsoll, start_prometheus, wait_up_to};
 use serde_json::{Value, json};
 
@@ -28,9 +28,7 @@ pub async fn a_forecast_raises_the_count_of_pods_that_are_slow_to_start() {
     let metrics = json!([{"type": "Prometheus", "prometheus": query}]);
     let spec =
         json!({"scaleTargetRef": reference("slow"), "maxReplicas": 20, "metrics": metrics, "forecastReplicas": true});
-    let scaler =
-        json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "PodScaler", "metadata": {"name": "slow"}, "spec": spec});
-    cluster.create(POD_SCALERS, &scaler).await;
+    cluster.create(POD_SCALERS, &pod_scaler("slow", spec)).await;
 
     let is_by_forecast = |event: &Value| event["message"].as_str().unwrap().contains("forecast");
     wait_up_to(Duration::from_mins(25), "the count is a pod ahead of the load", async || {

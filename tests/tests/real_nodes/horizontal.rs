@@ -6,8 +6,6 @@ use crate::cluster::{Cluster, container_created};
 use crate::metrics;
 use crate::workloads::*;
 
-const HPAS: &str = "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers";
-
 pub async fn real_load_moves_an_hpa_and_a_pod_scaler_and_nodes_are_asked_for_first() {
     let cluster = Cluster::up(&[]).await;
     metrics::serve(&cluster).await;

@@ -6,7 +6,6 @@ use crate::cluster::{Cluster, ROOT, docker, make_images, output};
 use crate::workloads::*;
 
 const OWN_PODS: &str = "/api/v1/namespaces/kube-system/pods?labelSelector=app.kubernetes.io/name%3Dplimsoll";
-const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/cluster-autoscaler";
 
 pub async fn it_drains_its_own_node_uninstalls_cleanly_and_upgrades_in_mid_drain() {
     let cluster = Cluster::up(&["vpa=apply"]).await;

@@ -1,5 +1,5 @@
 use jiff::{Timestamp, ToSpan};
-use plimsoll_tests::objects::{condition, milli, name, names, reference};
+use plimsoll_tests::objects::{condition, milli, name, names, pod_scaler, reference};
 use plimsoll_tests::{wait_for, wait_until};
 use serde_json::{Value, json};
 
@@ -81,9 +81,7 @@ async fn sidecar_and_count(cluster: &Cluster) {
     let metric = json!({"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 15}}});
     let behavior = json!({"scaleDown": {"stabilizationWindowSeconds": 15}});
     let spec = json!({"scaleTargetRef": reference("web"), "minReplicas": 2, "maxReplicas": 4, "metrics": [metric], "behavior": behavior});
-    let scaler =
-        json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "PodScaler", "metadata": {"name": "web"}, "spec": spec});
-    cluster.create(POD_SCALERS, &scaler).await;
+    cluster.create(POD_SCALERS, &pod_scaler("web", spec)).await;
     let path = format!("{POD_SCALERS}/web");
     let since = (Timestamp::now() - 24.hours()).strftime("%FT%TZ").to_string();
     let learned = json!([{"containerName": "*load", "totalSamplesCount": 1440, "firstSampleStart": since}]);
@@ -132,8 +130,7 @@ async fn memory_pressure(cluster: &Cluster) {
     let policy = json!({"containerPolicies": [{"containerName": "*", "oomBumpUpRatio": "3"}]});
     let target = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "store"});
     let spec = json!({"scaleTargetRef": target, "vertical": {"updatePolicy": {"updateMode": "Off"}, "resourcePolicy": policy}});
-    let scaler = json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "PodScaler", "metadata": {"name": "store"}, "spec": spec});
-    cluster.create(POD_SCALERS, &scaler).await;
+    cluster.create(POD_SCALERS, &pod_scaler("store", spec)).await;
     // The kubelet's figures for a container lag, and its message has only those.
     cluster.exec(name(&pod), "touch /eat").await;
     wait_until("the usage is seen", async || recommended(cluster, "store", "memory").await > Some(EATEN)).await;

@@ -1,17 +1,14 @@
 //! Groups and workloads. Each belongs to a pool, whose taint keeps the others off its nodes.
 
+pub use plimsoll_tests::objects::node_of;
 use plimsoll_tests::objects::{is_ready, name};
+pub use plimsoll_tests::paths::*;
 use plimsoll_tests::{wait_for, wait_until};
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 
 pub const GROUP_LABEL: &str = "plimsoll.dev/node-group";
-pub const GROUPS: &str = "/apis/plimsoll.dev/v1alpha1/nodegroups";
-pub const TYPES: &str = "/apis/plimsoll.dev/v1alpha1/instancetypes";
-pub const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
-pub const PODS: &str = "/api/v1/namespaces/default/pods";
-pub const POD_SCALERS: &str = "/apis/plimsoll.dev/v1alpha1/namespaces/default/podscalers";
 /// A first process that ends on SIGTERM.
 pub const IDLE: &str = "trap exit TERM; sleep inf & wait";
 /// It uses all the CPU that it may while the file `/busy` exists.
@@ -34,10 +31,6 @@ pub fn deployment(name: &str, pool: &str, replicas: u32, cpu: &str, script: &str
 
 pub fn pod_spec(workload: &mut Value) -> &mut Value {
     &mut workload["spec"]["template"]["spec"]
-}
-
-pub fn node_of(pod: &Value) -> &str {
-    pod["spec"]["nodeName"].as_str().unwrap_or_default()
 }
 
 pub fn is_draining(node: &Value) -> bool {
@@ -64,7 +57,7 @@ impl Cluster {
     pub async fn add_budget(&self, app: &str) {
         let spec = json!({"maxUnavailable": 1, "selector": {"matchLabels": {"app": app}}});
         let budget = json!({"metadata": {"name": app}, "spec": spec});
-        self.create("/apis/policy/v1/namespaces/default/poddisruptionbudgets", &budget).await;
+        self.create(BUDGETS, &budget).await;
     }
 
     pub async fn scale(&self, deployment: &str, replicas: u32) {

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use plimsoll_tests::{ControlPlane, plimsoll_command};
+use plimsoll_tests::{ControlPlane, assert_says, plimsoll_command};
 use serde_json::{Value, json};
 
 use super::controllers::Controllers;
@@ -79,7 +79,6 @@ async fn one_off_commands(plane: &ControlPlane, flags: &[String], workload: &Pat
         let output = command.current_dir(plane.dir()).output().unwrap();
         String::from_utf8(if output.stdout.is_empty() { output.stderr } else { output.stdout }).unwrap()
     };
-    let says = |text: &str, part: &str| assert!(text.contains(part), "{part:?} is not in:\n{text}");
     let pods = "/api/v1/namespaces/default/pods";
     plane.create(pods, &json!({"metadata": {"name": "early"}, "spec": driver::pod("3")})).await;
     std::fs::write(plane.dir().join("snapshot.json"), ask("snapshot", flags)).unwrap();
@@ -88,19 +87,25 @@ async fn one_off_commands(plane: &ControlPlane, flags: &[String], workload: &Pat
     {
         assert_eq!(serde_json::from_str::<Value>(&printed).expect(&printed)["add"][0]["group"], GROUP, "{printed}");
     }
-    says(&ask("explain pod/early", flags), GROUP);
+    assert_says(&ask("explain pod/early", flags), &[GROUP]);
     plane.delete(&format!("{pods}/early")).await;
 
     let checkup = ask("doctor", flags);
-    says(&checkup, "these credentials may mark Machines for deletion");
-    says(&checkup, "1 group, with 0 of");
+    assert_says(&checkup, &["these credentials may mark Machines for deletion"]);
+    assert_says(&checkup, &["1 group, with 0 of"]);
     assert!(!checkup.contains("may not"), "{checkup}");
     let with = |flag: String| [&flags[..2], &[flag]].concat();
     let lacking = ask("doctor", &with(format!("--cloud-config={}", workload.display())));
-    says(&lacking, "get,update on machinedeployments.cluster.x-k8s.io/scale in fleet");
-    says(&ask("doctor --service-account cluster-autoscaler", &flags[..2]), "cluster-autoscaler may not resize them");
+    assert_says(&lacking, &["get,update on machinedeployments.cluster.x-k8s.io/scale in fleet"]);
+    assert_says(
+        &ask("doctor --service-account cluster-autoscaler", &flags[..2]),
+        &["cluster-autoscaler may not resize them"],
+    );
 
-    says(&ask("plan", &with("--clusterapi-cloud-config-authoritative".into())), "run in a pod of the management");
+    assert_says(
+        &ask("plan", &with("--clusterapi-cloud-config-authoritative".into())),
+        &["run in a pod of the management"],
+    );
     std::fs::write(plane.dir().join("broken"), "users: [{token: hunter2").unwrap();
     let refusal = ask("plan", &with("--cloud-config=broken".into()));
     assert!(refusal.contains("--cloud-config=broken") && !refusal.contains("hunter2"), "{refusal}");
