@@ -44,14 +44,20 @@ impl Gke {
             cluster.pools().map(|(pool, source)| read(pool, source, &cluster)).unzip();
         let absent = |place: &GroupRef| Err(uncertain(format!("Compute Engine does not list {} yet", place.name)));
         let mut found: BTreeMap<_, _> = places.iter().flatten().map(|place| (place.key(), absent(place))).collect();
+        let mut unreachable = Vec::new();
         if !found.is_empty() {
-            for (place, source) in self.compute.groups(project).await?.groups {
+            let listed = self.compute.groups(project).await?;
+            unreachable = listed.unreachable;
+            for (place, source) in listed.groups {
                 if let Some(entry) = found.get_mut(&place.key()) {
                     *entry = Ok(Found { place, bounds: Bounds::default(), source });
                 }
             }
         }
-        let absent: Vec<_> = found.iter().filter(|(_, found)| found.is_err()).map(|(key, _)| key.clone()).collect();
+        // A group in a zone that did not answer may exist, and have machines.
+        let reached = places.iter().flatten().filter(|place| !unreachable.contains(&place.scope));
+        let absent: Vec<_> =
+            reached.map(GroupRef::key).filter(|key| found.get(key).is_some_and(Result::is_err)).collect();
         let mut listing = self.groups.list(found).await;
         for (pool, places) in pools.iter_mut().zip(places) {
             pool.groups = places.iter().filter_map(|place| listing.remove_entry(&place.key())).collect();

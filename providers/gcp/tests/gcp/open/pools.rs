@@ -72,6 +72,23 @@ async fn a_pool_that_only_seems_empty_is_not_deleted() {
 }
 
 #[tokio::test]
+async fn a_failed_pool_whose_zone_does_not_answer_is_not_taken_for_empty() {
+    let cluster = Cluster::new(Duration::ZERO).await;
+    let group = OpenGroup::new(&cluster, "any").await;
+    group.launch(&[order(&cluster.offerings()[0], 1)]).await.unwrap();
+    group.settled([1, 0]).await;
+    let name = cluster.pools().pop_first().unwrap().0;
+    cluster.double.state().groups.get_mut(&name).unwrap().pool.as_mut().unwrap()["status"] = "ERROR".into();
+    cluster.double.state().unreachable.insert(format!("zones/{ZONE}"));
+    let listed = group.launcher().list(&group.groups).await.unwrap().remove(&group.name).unwrap();
+    assert_mentions(&listed.unwrap_err().message, &["does not list", &name]);
+
+    cluster.double.state().unreachable.clear();
+    idle(&group).await;
+    assert_eq!((running(&group.listed().await), cluster.double.calls("deletePool")), (1, 0));
+}
+
+#[tokio::test]
 async fn at_the_limit_only_existing_pools_are_offered_until_one_can_make_room() {
     let cluster = Cluster::new(Duration::ZERO).await;
     let others =
