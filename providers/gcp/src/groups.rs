@@ -151,7 +151,7 @@ impl InstanceGroups {
     pub async fn delete(&self, name: &Name, instances: &[InstanceId]) -> Result<(), CloudError> {
         let Fresh { found, sources, mut group } = self.read(name).await?;
         let mut doomed: BTreeSet<_> = self.writes.deletable(name, &mut group, instances)?.into_iter().collect();
-        let mut target = group.target;
+        let mut deleted = 0;
         let is_unmade = |it: &Instance| doomed.contains(&it.id) && it.state != InstanceState::Running;
         if group.instances.iter().any(is_unmade)
             && self.describer.takes_requests(&found.source, Instant::now() + PATIENCE).await?
@@ -162,9 +162,9 @@ impl InstanceGroups {
                 // The request's other instances go too. None of them exists.
                 if ids.iter().filter(|id| doomed.remove(*id)).count() > 0 {
                     let result = self.api.change(&found.place, request.cancellation()).await;
-                    self.writes.deleted(name, target, &ids, &result);
-                    result.map_err(|error| partly(target < group.target, error))?;
-                    target = target.saturating_sub(ids.len() as u32);
+                    self.writes.deleted(name, group.target.saturating_sub(deleted), &ids, &result);
+                    result.map_err(|error| partly(deleted > 0, error))?;
+                    deleted += ids.len() as u32;
                 }
             }
         }
@@ -177,12 +177,12 @@ impl InstanceGroups {
                 None => by_name.push((instance.id, source.name.unwrap_or_default())),
             }
         }
-        for (done, batch) in by_url.chunks(MOST_PER_REQUEST).chain(by_name.chunks(MOST_PER_REQUEST)).enumerate() {
+        for batch in by_url.chunks(MOST_PER_REQUEST).chain(by_name.chunks(MOST_PER_REQUEST)) {
             let (ids, handles): (Vec<_>, Vec<_>) = batch.iter().cloned().unzip();
             let result = self.api.change(&found.place, Change::Delete(&handles)).await;
-            self.writes.deleted(name, target, &ids, &result);
-            result.map_err(|error| partly(done > 0 || target < group.target, error))?;
-            target = target.saturating_sub(ids.len() as u32);
+            self.writes.deleted(name, group.target.saturating_sub(deleted), &ids, &result);
+            result.map_err(|error| partly(deleted > 0, error))?;
+            deleted += ids.len() as u32;
         }
         Ok(())
     }

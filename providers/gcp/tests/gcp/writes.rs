@@ -106,3 +106,13 @@ async fn large_changes_go_a_thousand_at_a_time_and_queued_instances_by_name() {
     assert_eq!((rig.double.calls("createInstances"), rig.double.calls("deleteInstances")), (2, 3));
     assert_eq!(rig.settled("web").0, 0);
 }
+
+#[tokio::test]
+async fn a_deletion_that_stops_half_way_is_in_doubt_even_if_the_target_reads_as_zero() {
+    let rig = Rig::new([("web", Group::default().running(2))]).await;
+    let (_, all) = rig.settled("web");
+    rig.edit("web", |group| (group.machines[0].queued, group.false_read.zero_target) = (true, true));
+    rig.double.fail("deleteInstances", [Fault::None, Fault::Answer(refusal(403, "forbidden"))]);
+    assert_eq!(rig.provider.delete(&rig.key("web"), &all).await.unwrap_err().kind, CloudErrorKind::Uncertain);
+    assert_eq!(rig.settled("web").0, 1);
+}
