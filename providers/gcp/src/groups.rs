@@ -42,9 +42,16 @@ struct Fresh {
 }
 
 impl InstanceGroups {
-    pub fn new(api: &Arc<Compute>, describer: &Arc<Describer>, writes: RecentWrites) -> Self {
+    pub fn new(api: &Arc<Compute>, describer: &Arc<Describer>, lag: Duration) -> Self {
         let (api, describer, members) = (api.clone(), describer.clone(), Members::default());
-        Self { api, describer, members, writes, places: Mutex::default(), templates: Mutex::default() }
+        Self {
+            api,
+            describer,
+            members,
+            writes: RecentWrites::new(lag),
+            places: Mutex::default(),
+            templates: Mutex::default(),
+        }
     }
 
     /// Refuses a group that is no longer Plimsoll's to change.

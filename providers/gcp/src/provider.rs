@@ -1,10 +1,11 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use google_cloud_auth::credentials::Credentials;
 use plimsoll_model::{CloudError, InstanceId, Listing, Name};
 use plimsoll_provider::pools::Pools;
-use plimsoll_provider::{Launcher, Provider, RecentWrites};
+use plimsoll_provider::{Launcher, Provider};
 
 use crate::api::{Compute, Rest};
 use crate::config::Config;
@@ -21,14 +22,14 @@ pub struct Gcp {
 }
 
 impl Gcp {
-    pub async fn new(config: Config, credentials: Credentials, writes: RecentWrites) -> Result<Self, CloudError> {
+    pub async fn new(config: Config, credentials: Credentials, lag: Duration) -> Result<Self, CloudError> {
         let Config { discovery, endpoints, identity } = config;
         let compute = endpoints.compute.clone();
         let rest = Arc::new(Rest::new(endpoints, credentials.clone())?);
         let api = Arc::new(Compute::new(&compute, &credentials, &rest).await?);
-        let (describer, lag) = (Arc::new(Describer::new(&api, &rest, identity.clone())), writes.lag());
+        let describer = Arc::new(Describer::new(&api, &rest, identity.clone()));
         let pools = Pools::new(Gke::new(&api, &rest, &describer, identity, discovery.projects(), lag), lag);
-        Ok(Self { groups: InstanceGroups::new(&api, &describer, writes), api, discovery, pools })
+        Ok(Self { groups: InstanceGroups::new(&api, &describer, lag), api, discovery, pools })
     }
 }
 

@@ -12,7 +12,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use plimsoll_model::{CloudError, CloudErrorKind, Commitment, FailureScope, InstanceId, Name, OpenSpec, Order};
-use plimsoll_provider::RecentWrites;
 use plimsoll_provider::pools::{Catalogue, NewPool, NodePool, PoolCloud, Survey};
 use serde_json::Value;
 
@@ -50,8 +49,7 @@ impl Gke {
         projects: BTreeSet<String>,
         lag: Duration,
     ) -> Self {
-        let (groups, zones) =
-            (InstanceGroups::new(compute, describer, RecentWrites::new(lag)), Zones::new(compute, rest));
+        let (groups, zones) = (InstanceGroups::new(compute, describer, lag), Zones::new(compute, rest));
         let (compute, rest, describer) = (compute.clone(), rest.clone(), describer.clone());
         Self { compute, rest, describer, identity, projects, groups, zones }
     }

@@ -5,7 +5,7 @@ use google_cloud_auth::credentials::user_account;
 use plimsoll_doubles::gcp::{self as double, Double, Group, Project};
 use plimsoll_model::{CloudError, CloudGroup, InstanceId, Name};
 use plimsoll_provider::contract::eventually;
-use plimsoll_provider::{CloudOptions, Provider, RecentWrites, rejected};
+use plimsoll_provider::{CloudOptions, Provider, rejected};
 use serde_json::Value;
 
 pub const LONG_LAG: Duration = Duration::from_hours(1);
@@ -56,7 +56,7 @@ pub async fn connect_with_lag(
         return Err(rejected("an endpoint is not the double"));
     }
     let credentials = user_account::Builder::new(double::credentials(double)).build().unwrap();
-    plimsoll_gcp::connect_with(config, credentials, RecentWrites::new(lag)).await
+    plimsoll_gcp::connect_with(config, credentials, lag).await
 }
 
 impl Rig {
