@@ -75,9 +75,19 @@ pub struct NodePool {
     pub name: String,
     pub status: String,
     pub autoscaling: Switch,
-    pub instance_group_urls: Vec<String>,
+    instance_group_urls: Vec<String>,
     pub max_pods_constraint: MaxPods,
     pub update_info: UpdateInfo,
+}
+
+impl NodePool {
+    pub fn groups(&self) -> impl Iterator<Item = GroupRef> {
+        self.instance_group_urls.iter().filter_map(|url| GroupRef::parse(url))
+    }
+
+    pub fn is_in_blue_green_upgrade(&self) -> bool {
+        !self.update_info.blue_green_info.blue_instance_group_urls.is_empty()
+    }
 }
 
 #[derive(Default, Deserialize)]

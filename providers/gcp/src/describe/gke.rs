@@ -72,16 +72,15 @@ impl Pools {
 
 impl Reading {
     fn new(listed: Clusters, identity: &Identity) -> Self {
-        let (ours, mut pools) = (identity.find(&listed), BTreeMap::new());
+        let (ours, mut pools) = (identity.position(&listed).and_then(|at| listed.clusters.get(at)), BTreeMap::new());
         for cluster in listed.clusters.iter().filter(|_| ours.is_some() || listed.missing_zones.is_empty()) {
             for (pool, _) in cluster.pools() {
-                let pool = &pool;
-                for group in pool.instance_group_urls.iter().filter_map(|url| GroupRef::parse(url)) {
+                for group in pool.groups() {
                     let described = Pool {
-                        refusal: refusal(ours, cluster, pool),
-                        no_growth: no_growth(pool, &group),
+                        refusal: refusal(ours, cluster, &pool),
+                        no_growth: no_growth(&pool, &group),
                         upgrading: ["PROVISIONING", "RECONCILING", "STOPPING"].contains(&pool.status.as_str())
-                            || !pool.update_info.blue_green_info.blue_instance_group_urls.is_empty(),
+                            || pool.is_in_blue_green_upgrade(),
                         max_pods: pool.max_pods_constraint.max_pods_per_node.parse::<u16>().ok().map(i64::from),
                     };
                     pools.insert(group, described);

@@ -15,10 +15,10 @@ pub struct Identity {
 impl Identity {
     /// The API server's identity overrides the flag. Names repeat between locations, so a name counts only if it is
     /// the only one of a whole list.
-    pub fn find<'a>(&self, listed: &'a Clusters) -> Option<&'a Cluster> {
+    pub fn position(&self, listed: &Clusters) -> Option<usize> {
         let ApiServer { host, authorities } = &self.api_server;
         let only = |is_it: &dyn Fn(&Cluster) -> bool| {
-            let mut found = listed.clusters.iter().filter(|cluster| is_it(cluster));
+            let mut found = listed.clusters.iter().enumerate().filter(|(_, cluster)| is_it(cluster)).map(|(at, _)| at);
             found.next().filter(|_| found.next().is_none())
         };
         only(&|cluster| cluster.dns_endpoint().is_some_and(|own| own.eq_ignore_ascii_case(host)))

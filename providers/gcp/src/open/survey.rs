@@ -18,9 +18,7 @@ impl Gke {
         let mut missing_zones = Vec::new();
         for project in &self.projects {
             let mut listed = self.rest.clusters(project).await?;
-            let ours =
-                self.identity.find(&listed).and_then(|it| listed.clusters.iter().position(|own| std::ptr::eq(own, it)));
-            if let Some(at) = ours {
+            if let Some(at) = self.identity.position(&listed) {
                 return Ok((project, listed.clusters.swap_remove(at)));
             }
             missing_zones.append(&mut listed.missing_zones);
@@ -80,7 +78,7 @@ impl Gke {
 /// Also returns the groups that are to be read.
 fn read(pool: api::NodePool, source: &Value, cluster: &Cluster) -> (NodePool, Vec<GroupRef>) {
     let (config, text) = (&source["config"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
-    let mut places: Vec<_> = pool.instance_group_urls.iter().filter_map(|url| GroupRef::parse(url)).collect();
+    let mut places: Vec<_> = pool.groups().collect();
     let aliases = places.iter().flat_map(|place| [place.key().to_string(), place.url(), place.name.clone()]).collect();
     let state = match pool.status.as_str() {
         "PROVISIONING" => PoolState::Creating,
@@ -92,7 +90,7 @@ fn read(pool: api::NodePool, source: &Value, cluster: &Cluster) -> (NodePool, Ve
             PoolState::Failed(failure(code, message.or(Some("GKE has failed the node pool")), CloudErrorKind::Rejected))
         }
         "RECONCILING" => PoolState::Upgrading,
-        _ if !pool.update_info.blue_green_info.blue_instance_group_urls.is_empty() => PoolState::Upgrading,
+        _ if pool.is_in_blue_green_upgrade() => PoolState::Upgrading,
         _ if places.is_empty() => PoolState::Busy,
         _ => PoolState::Ready,
     };
