@@ -1,7 +1,9 @@
 //! From a managed instance group to all that the engine wants to know of it.
 
 mod gke;
+mod hardware;
 mod identity;
+mod instance_template;
 mod instances;
 mod kube_env;
 mod price;
@@ -20,16 +22,18 @@ use plimsoll_provider::{Lookup, Pending, uncertain};
 use tokio::time::Instant;
 
 use self::gke::{Pool, Pools};
+pub use self::hardware::Hardware;
+pub use self::instance_template::formatted;
+use self::instance_template::{InstanceTemplate, read_settings};
 pub use self::price::{Prices, Rates};
-use self::shape::{Blueprint, Shapes, read_settings};
-pub use self::shape::{Hardware, formatted};
+use self::shape::Shapes;
 use crate::api::{Compute, Rest};
 use crate::discovery::Found;
 use crate::reference::{Scope, last_segment};
 
 pub struct Describer {
     /// The key is the template's URL. A template never changes, but a new one can take a deleted one's name.
-    blueprints: Lookup<String, Arc<Blueprint>>,
+    templates: Lookup<String, Arc<InstanceTemplate>>,
     pools: Pools,
     shapes: Shapes,
     pub prices: Prices,
@@ -38,8 +42,8 @@ pub struct Describer {
 impl Describer {
     pub fn new(compute: &Arc<Compute>, rest: &Arc<Rest>, identity: Identity) -> Self {
         Self {
-            blueprints: Lookup::new(compute, Duration::from_mins(30), |api, url: String| async move {
-                Ok(Arc::new(Blueprint::new(&api.template(&url).await?)))
+            templates: Lookup::new(compute, Duration::from_mins(30), |api, url: String| async move {
+                Ok(Arc::new(InstanceTemplate::new(&api.template(&url).await?)))
             }),
             pools: Pools::new(rest, identity),
             shapes: Shapes::new(compute),
@@ -47,42 +51,46 @@ impl Describer {
         }
     }
 
-    async fn blueprint(&self, source: &InstanceGroupManager, deadline: Instant) -> Result<Arc<Blueprint>, CloudError> {
-        let blueprint = self.blueprints.get(template_url(source).into(), deadline).await;
-        blueprint.map_err(|Pending| uncertain("its instance template is still being read"))?
+    async fn template(
+        &self,
+        source: &InstanceGroupManager,
+        deadline: Instant,
+    ) -> Result<Arc<InstanceTemplate>, CloudError> {
+        let template = self.templates.get(template_url(source).into(), deadline).await;
+        template.map_err(|Pending| uncertain("its instance template is still being read"))?
     }
 
     /// Returns whether the group is set up for resize requests, which need its repairs to be off.
     pub async fn takes_requests(&self, source: &InstanceGroupManager, deadline: Instant) -> Result<bool, CloudError> {
         let repair = source.instance_lifecycle_policy.as_ref().and_then(|it| it.default_action_on_failure.as_ref());
         Ok(repair == Some(&DefaultActionOnFailure::DoNothing)
-            && self.blueprint(source, deadline).await?.can_be_requested)
+            && self.template(source, deadline).await?.can_be_requested)
     }
 
     /// Returns the group without its instances, and the names of the templates that an instance should have.
     pub async fn describe(&self, found: &Found, deadline: Instant) -> Result<(CloudGroup, Vec<Name>), CloudError> {
         let Found { place, bounds, source } = found;
         // The template's settings may forbid removing nodes, so the group is not reported without them.
-        let blueprint = self.blueprint(source, deadline).await?;
-        let mut hints = blueprint.hints.clone();
+        let template = self.template(source, deadline).await?;
+        let mut hints = template.hints.clone();
         if let Some(patch) = source.all_instances_config.as_ref().and_then(|config| config.properties.as_ref()) {
             read_settings(&mut hints, patch.labels.iter().chain(&patch.metadata));
         }
-        let pool = if blueprint.is_gke { self.pools.of(place, deadline).await? } else { Pool::default() };
+        let pool = if template.is_gke { self.pools.of(place, deadline).await? } else { Pool::default() };
         let mut group = CloudGroup {
             id: place.url().into(),
             min_size: bounds.min,
             max_size: bounds.max,
             target: instances::size(source.target_size),
-            spot: blueprint.spot,
+            spot: template.spot,
             upgrading: is_rolling_out(source) || pool.upgrading,
             refusal: pool.refusal.or_else(|| refusal(found)),
             no_growth: pool.no_growth,
             ..Default::default()
         };
-        match self.shapes.of(found, &blueprint, pool.max_pods, deadline).await {
+        match self.shapes.of(found, &template, pool.max_pods, deadline).await {
             Ok(Ok(shape)) => {
-                group.price = self.prices.of(&shape.likeliest, &blueprint);
+                group.price = self.prices.of(&shape.likeliest, &template);
                 group.template = Some(hints.apply(shape.template));
             }
             Ok(Err(error)) => hints.warnings.push(format!("the group cannot grow from zero: {error}")),
@@ -90,7 +98,7 @@ impl Describer {
         }
         // GKE replaces a pool's nodes itself, and also makes new templates for changes that need no new node.
         let versions = source.versions.iter().filter_map(|version| version.instance_template.as_deref());
-        let current = versions.chain([template_url(source)]).filter(|_| !blueprint.is_gke && !group.upgrading);
+        let current = versions.chain([template_url(source)]).filter(|_| !template.is_gke && !group.upgrading);
         let current = current.map(|url| last_segment(url).into()).collect();
         Ok((CloudGroup { settings: hints.settings, warnings: hints.warnings, ..group }, current))
     }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use plimsoll_model::{CloudError, Price};
 use plimsoll_provider::PriceCache;
 
-use super::shape::{Blueprint, Hardware};
+use super::hardware::Hardware;
+use super::instance_template::InstanceTemplate;
 use crate::api::Rest;
 
 const LIFETIME: Duration = Duration::from_hours(24);
@@ -31,9 +32,9 @@ impl Prices {
     }
 
     /// Licences and extended memory are billed in other ways, and are left to the estimate.
-    pub fn of(&self, hardware: &Hardware, blueprint: &Blueprint) -> Option<Price> {
-        let is_listed = !(blueprint.is_windows || hardware.name.ends_with("-ext"));
-        is_listed.then(|| self.0.get(&()))??.price(hardware, blueprint.spot)
+    pub fn of(&self, hardware: &Hardware, template: &InstanceTemplate) -> Option<Price> {
+        let is_listed = !(template.is_windows || hardware.name.ends_with("-ext"));
+        is_listed.then(|| self.0.get(&()))??.price(hardware, template.spot)
     }
 
     pub async fn rates(&self) -> Option<Arc<Rates>> {
