@@ -7,6 +7,7 @@ use plimsoll_model::CloudError;
 use plimsoll_provider::{CloudOptions, NamedGroup, rejected};
 
 use crate::api::AutoScaling;
+use crate::api::group::tag;
 
 const EXAMPLE: &str = "asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/CLUSTER";
 
@@ -115,8 +116,4 @@ impl Discovery {
         };
         self.tags.iter().map(filter).collect()
     }
-}
-
-pub fn tag<'a>(group: &'a AutoScalingGroup, key: &str) -> Option<&'a str> {
-    group.tags().iter().find(|tag| tag.key() == Some(key)).map(|tag| tag.value().unwrap_or_default())
 }

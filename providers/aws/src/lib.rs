@@ -17,7 +17,7 @@ use aws_config::{BehaviorVersion, SdkConfig};
 use plimsoll_model::CloudError;
 use plimsoll_provider::{CloudOptions, Provider};
 
-pub use crate::api::hosts::default_url;
+pub use crate::api::default_url;
 use crate::discovery::Discovery;
 use crate::provider::Aws;
 

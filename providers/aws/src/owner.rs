@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use aws_sdk_autoscaling::types::AutoScalingGroup;
 
-use crate::discovery::{Discovery, tag};
+use crate::api::group::tag;
+use crate::discovery::Discovery;
 
 /// Our cluster's name, if anything shows it.
 #[derive(Clone, Default)]

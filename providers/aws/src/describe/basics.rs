@@ -4,7 +4,7 @@ use aws_sdk_autoscaling::types::{self as aws, AutoScalingGroup};
 use plimsoll_model::{CloudGroup, Instance, InstanceId, InstanceState};
 use plimsoll_provider::NamedGroup;
 
-use crate::discovery::tag;
+use crate::api::group::{overrides, tag};
 use crate::protection::protected_by_owner;
 
 pub fn basics(group: &AutoScalingGroup, named: Option<&NamedGroup>) -> CloudGroup {
@@ -57,11 +57,6 @@ pub fn basics(group: &AutoScalingGroup, named: Option<&NamedGroup>) -> CloudGrou
 
 fn is_suspended(group: &AutoScalingGroup, process: &str) -> bool {
     group.suspended_processes().iter().any(|suspended| suspended.process_name() == Some(process))
-}
-
-pub fn overrides(group: &AutoScalingGroup) -> &[aws::LaunchTemplateOverrides] {
-    let template = group.mixed_instances_policy().and_then(|policy| policy.launch_template());
-    template.map(|template| template.overrides()).unwrap_or_default()
 }
 
 /// Instances on standby or detached are outside the target, and are left out so that none is removed.

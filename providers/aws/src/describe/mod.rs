@@ -11,18 +11,18 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use aws_sdk_autoscaling::types::AutoScalingGroup;
-pub use basics::{basics, overrides};
+pub use basics::basics;
 use plimsoll_model::{CloudError, CloudErrorKind, CloudGroup, Name};
 use plimsoll_provider::{Hints, Lookup, Pending, uncertain};
 use tokio::time::Instant;
 
 use self::price::Prices;
 use self::shape::{Shapes, Unknown};
-pub use self::shape::{disk, launch_template, most_pods, name_and_version, with_network};
+pub use self::shape::{disk, most_pods, with_network};
 use self::shortfall::Shortfalls;
 use self::warm_pool::WarmPools;
+use crate::api::group::{launch_template, tag};
 use crate::api::{AutoScaling, Nodegroup, Signed};
-use crate::discovery::tag;
 
 /// This is just under the time between listings, so that each listing renews a fact.
 const LIFETIME: Duration = Duration::from_secs(50);

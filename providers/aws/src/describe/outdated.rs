@@ -4,8 +4,9 @@ use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance, LaunchTemplateSpeci
 use plimsoll_model::InstanceId;
 use tokio::time::Instant;
 
-use super::basics::{instance_id, overrides};
-use super::shape::{Shapes, launch_template, name_and_version};
+use super::basics::instance_id;
+use super::shape::Shapes;
+use crate::api::group::{launch_template, name_and_version, overrides};
 
 /// Returns none while a template's version is unknown.
 pub async fn outdated(group: &AutoScalingGroup, shapes: &Shapes, deadline: Instant) -> Vec<InstanceId> {

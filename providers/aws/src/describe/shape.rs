@@ -11,7 +11,7 @@ use plimsoll_model::{CloudError, NodeTemplate, Resources, keys};
 use plimsoll_provider::{Lookup, Machine, Pending, rejected};
 use tokio::time::Instant;
 
-use super::basics::overrides;
+use crate::api::group::{launch_template, name_and_version, overrides};
 use crate::api::{AutoScaling, Image, InstanceType, LaunchSpec, Nodegroup, Requirements, Signed, Volume};
 
 /// The root volume of EKS's images.
@@ -170,16 +170,6 @@ impl Shapes {
         let reserved = machine.eks_reserved(addresses);
         Ok((machine, reserved))
     }
-}
-
-pub fn launch_template(group: &AutoScalingGroup) -> Option<&LaunchTemplateSpecification> {
-    let mixed = || group.mixed_instances_policy()?.launch_template()?.launch_template_specification();
-    mixed().or(group.launch_template())
-}
-
-pub fn name_and_version(template: &LaunchTemplateSpecification) -> (&str, &str) {
-    let name = template.launch_template_id().or(template.launch_template_name()).unwrap_or_default();
-    (name, template.version().filter(|version| !version.is_empty()).unwrap_or("$Default"))
 }
 
 /// What both nodes are sure to have.

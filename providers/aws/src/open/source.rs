@@ -8,8 +8,8 @@ use plimsoll_model::CloudError;
 use plimsoll_provider::{group_name, rejected};
 
 use super::tags;
+use crate::api::group::{launch_template, name_and_version, overrides};
 use crate::api::{AutoScaling, Signed, Template};
-use crate::describe::{launch_template, name_and_version, overrides};
 use crate::discovery::Discovery;
 use crate::owner::clusters;
 use crate::user_data::UserData;
