@@ -60,8 +60,8 @@ impl Discovery {
         let by_name = |group: AutoScalingGroup| Some((group.auto_scaling_group_name.clone()?, Ok(group)));
         let mut groups: BTreeMap<_, _> =
             tagged.into_iter().filter(|group| self.manages(group)).filter_map(by_name).collect();
-        let names: Vec<_> = self.named.iter().map(|named| &named.id).filter(|id| !groups.contains_key(*id)).collect();
-        let names: Vec<_> = names.into_iter().cloned().collect();
+        let names: Vec<_> =
+            self.named.iter().map(|named| named.id.clone()).filter(|id| !groups.contains_key(id)).collect();
         groups.extend(api.groups_named(&names).await?.into_iter().filter_map(by_name));
 
         let region = api.region();

@@ -10,9 +10,9 @@ use aws_sdk_autoscaling::config::Builder;
 use aws_sdk_autoscaling::types::builders::TagBuilder;
 use aws_sdk_autoscaling::types::{Activity, AutoScalingGroup, Filter, Instance, InstanceRefreshStatus, Tag};
 use plimsoll_model::CloudError;
-use plimsoll_provider::{rejected, uncertain};
+use plimsoll_provider::rejected;
 
-use super::errors::Call;
+use super::errors::{Call, endless};
 use super::{LaunchSpec, Volume};
 
 const PAGE: usize = 100;
@@ -64,7 +64,6 @@ impl AutoScaling {
         filters: Option<Vec<Filter>>,
     ) -> Result<Vec<AutoScalingGroup>, CloudError> {
         let call = self.call("autoscaling:DescribeAutoScalingGroups");
-        let endless = || uncertain(format!("{}: the pages do not end", call.action));
         let request = self.reader.describe_auto_scaling_groups().max_records(PAGE as i32);
         let request = request.set_auto_scaling_group_names(names).set_filters(filters);
         let pages = async {
@@ -75,12 +74,12 @@ impl AutoScaling {
                 groups.extend(page.auto_scaling_groups.unwrap_or_default());
                 match page.next_token.filter(|next| !next.is_empty()) {
                     None => return Ok(groups),
-                    next if next == token => return Err(endless()),
+                    next if next == token => return Err(endless(call.action)),
                     next => token = next,
                 }
             }
         };
-        tokio::time::timeout(LONGEST_LISTING, pages).await.map_err(|_| endless())?
+        tokio::time::timeout(LONGEST_LISTING, pages).await.map_err(|_| endless(call.action))?
     }
 
     /// The latest ones, newest first, up to the page that holds one which `is_enough`. A page may be short, or
@@ -117,7 +116,7 @@ impl AutoScaling {
                 return Ok(all);
             }
         }
-        Err(uncertain(format!("{}: the pages do not end", call.action)))
+        Err(endless(call.action))
     }
 
     pub async fn is_refreshing(&self, group: &str) -> Result<bool, CloudError> {

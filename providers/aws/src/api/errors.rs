@@ -109,6 +109,11 @@ impl Call<'_> {
     }
 }
 
+/// A server that never stops paging must not hang a listing.
+pub fn endless(action: &str) -> CloudError {
+    uncertain(format!("{action}: the pages do not end"))
+}
+
 /// EC2 appends a kilobyte that only `sts decode-authorization-message` can read.
 fn readable(message: &str) -> String {
     excerpt(message.split(" Encoded authorization failure").next().unwrap_or_default())

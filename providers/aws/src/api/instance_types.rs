@@ -17,8 +17,8 @@ pub struct InstanceType {
     pub size: Resources,
     /// The driver that its accelerators need: `nvidia`, `neuron`, or else its own family. It is empty without any.
     pub driver: String,
-    pub interfaces: i64,
-    pub addresses_per_interface: i64,
+    interfaces: i64,
+    addresses_per_interface: i64,
     pub is_nitro: bool,
     pub is_burstable: bool,
     /// How many EBS volumes it takes, those that it boots with included.
@@ -36,6 +36,17 @@ pub struct InstanceType {
 impl InstanceType {
     pub fn family(&self) -> &str {
         self.name.split('.').next().unwrap_or_default()
+    }
+
+    /// Returns how many pods one network interface has addresses for. Its first address is its own.
+    pub fn pods_per_interface(&self) -> i64 {
+        self.addresses_per_interface.saturating_sub(1).max(1)
+    }
+
+    /// Returns how many pods the VPC CNI has addresses for, and two more that use the host's network.
+    pub fn addressable_pods(&self, unused_interfaces: i64) -> i64 {
+        let interfaces = self.interfaces.saturating_sub(unused_interfaces).max(0);
+        interfaces.saturating_mul(self.pods_per_interface()).saturating_add(2)
     }
 }
 

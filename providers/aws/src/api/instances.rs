@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use aws_sdk_autoscaling::primitives::{DateTime, DateTimeFormat};
-use plimsoll_model::{CloudError, Time};
+use plimsoll_model::{CloudError, InstanceId, Time};
 use serde::de::IgnoredAny;
 
 use super::query::{Items, Query, Tag, elements};
@@ -28,6 +28,11 @@ elements! {
     }
     State { name: String }
     Reason { code: String, message: String }
+}
+
+/// Returns the providerID of the instance's Node.
+pub fn provider_id(zone: &str, id: &str) -> InstanceId {
+    InstanceId::new(&format!("aws:///{zone}/{id}"))
 }
 
 impl Ec2Instance {

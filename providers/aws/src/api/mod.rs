@@ -24,7 +24,7 @@ pub use errors::{Refusal, fleet_failure, launch_failure};
 pub use fleet::Fleet;
 pub use hosts::default_url;
 pub use instance_types::InstanceType;
-pub use instances::Ec2Instance;
+pub use instances::{Ec2Instance, provider_id};
 pub use pricing::has_prices;
 pub use savings_plans::SavingsPlan;
 pub use signed::Signed;

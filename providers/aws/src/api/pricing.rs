@@ -5,11 +5,12 @@ use std::time::SystemTime;
 
 use aws_sdk_autoscaling::primitives::{DateTime, DateTimeFormat};
 use plimsoll_model::{CloudError, Price};
-use plimsoll_provider::{retry_once, uncertain};
+use plimsoll_provider::retry_once;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Signed;
+use super::errors::endless;
 use super::query::{Query, elements};
 
 /// Regions of other partitions, which the public price list does not serve or which bill in another currency.
@@ -61,7 +62,7 @@ impl Signed {
                 return Ok(prices);
             }
         }
-        Err(uncertain("pricing:GetProducts: the pages do not end"))
+        Err(endless("pricing:GetProducts"))
     }
 
     async fn products(&self, of_type: Option<&str>, windows: bool, token: Option<&str>) -> Result<Reply, CloudError> {

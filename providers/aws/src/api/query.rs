@@ -1,10 +1,10 @@
 //! EC2's protocol: forms in, and pages of XML out.
 
 use plimsoll_model::CloudError;
-use plimsoll_provider::uncertain;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use super::errors::endless;
 use super::{Refusal, Signed};
 
 const MOST_PAGES: usize = 500;
@@ -73,7 +73,7 @@ impl Signed {
             }
             token = Some(page.next_token);
         }
-        Err(uncertain(format!("ec2:{}: the pages do not end", query.action)))
+        Err(endless(&format!("ec2:{}", query.action)))
     }
 
     /// Asks whether the call would be allowed.

@@ -1,12 +1,12 @@
 //! The account's Savings Plans, and their rates.
 
 use plimsoll_model::{CloudError, Price};
-use plimsoll_provider::uncertain;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Signed;
+use super::errors::endless;
 
 const MOST_PAGES: usize = 100;
 
@@ -71,6 +71,6 @@ impl Signed {
                 None => return Ok(all),
             }
         }
-        Err(uncertain(format!("savingsplans:{operation}: the pages do not end")))
+        Err(endless(&format!("savingsplans:{operation}")))
     }
 }

@@ -5,6 +5,7 @@ use plimsoll_model::{CloudGroup, Instance, InstanceId, InstanceState};
 use plimsoll_provider::NamedGroup;
 
 use crate::api::group::{overrides, tag};
+use crate::api::provider_id;
 use crate::protection::protected_by_owner;
 
 pub fn basics(group: &AutoScalingGroup, named: Option<&NamedGroup>) -> CloudGroup {
@@ -75,7 +76,7 @@ fn instance(group: &AutoScalingGroup, instance: &aws::Instance) -> Option<Instan
 }
 
 pub fn instance_id(instance: &aws::Instance) -> Option<InstanceId> {
-    Some(InstanceId::new(&format!("aws:///{}/{}", instance.availability_zone()?, instance.instance_id()?)))
+    Some(provider_id(instance.availability_zone()?, instance.instance_id()?))
 }
 
 fn refusal(group: &AutoScalingGroup) -> Option<String> {

@@ -185,7 +185,7 @@ fn common_part(a: NodeTemplate, b: NodeTemplate) -> NodeTemplate {
 
 /// The type's size with the pods that the VPC CNI has addresses for, and what the VPC resource controller adds.
 pub fn with_network(found: &InstanceType, windows: bool) -> Resources {
-    let (size, spare) = (found.size.clone(), found.addresses_per_interface.saturating_sub(1).max(1));
+    let (size, spare) = (found.size.clone(), found.pods_per_interface());
     if windows {
         return size.with(keys::PODS, spare).with("vpc.amazonaws.com/PrivateIPv4Address", spare);
     }
@@ -199,8 +199,7 @@ pub fn with_network(found: &InstanceType, windows: bool) -> Resources {
         16..64 => 54,
         64.. => 107,
     };
-    size.with(keys::PODS, found.interfaces.saturating_mul(spare).saturating_add(2))
-        .with("vpc.amazonaws.com/pod-eni", branches)
+    size.with(keys::PODS, found.addressable_pods(0)).with("vpc.amazonaws.com/pod-eni", branches)
 }
 
 pub fn most_pods(size: &Resources) -> i64 {

@@ -1,9 +1,9 @@
 //! The instances of open groups, as EC2 describes them.
 
-use plimsoll_model::{CapacityType, Instance, InstanceId, InstanceState, LaunchFailure, Name, OfferingKey};
+use plimsoll_model::{CapacityType, Instance, InstanceState, LaunchFailure, Name, OfferingKey};
 
 use super::tags;
-use crate::api::{Ec2Instance, fleet_failure};
+use crate::api::{Ec2Instance, fleet_failure, provider_id};
 
 #[derive(Clone)]
 pub struct Member {
@@ -40,7 +40,7 @@ impl Member {
         let zone = &found.placement.availability_zone;
         Some(Self {
             instance: Instance {
-                id: instance_id(zone, &found.instance_id),
+                id: provider_id(zone, &found.instance_id),
                 state: match state {
                     "pending" => InstanceState::Creating,
                     "stopping" | "stopped" => InstanceState::Preempted,
@@ -67,7 +67,7 @@ impl Member {
     /// Returns one that a fleet has just reported.
     pub fn launched(id: &str, group: &Name, offering: &OfferingKey) -> Self {
         Self {
-            instance: Instance { id: instance_id(&offering.zone, id), state: InstanceState::Creating, created: None },
+            instance: Instance { id: provider_id(&offering.zone, id), state: InstanceState::Creating, created: None },
             group: group.clone(),
             offering: offering.clone(),
             source: None,
@@ -77,8 +77,4 @@ impl Member {
             failure: None,
         }
     }
-}
-
-pub fn instance_id(zone: &str, id: &str) -> InstanceId {
-    InstanceId::new(&format!("aws:///{zone}/{id}"))
 }

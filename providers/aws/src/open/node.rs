@@ -28,7 +28,7 @@ impl PodLimit {
             None => Self::Addresses(None),
             most if most == least(Self::Addresses(None)) => Self::Addresses(None),
             most if most == least(Self::OtherSubnets) => Self::OtherSubnets,
-            Some(most) if !own_types.is_empty() && own_types.iter().all(|own| most > addresses(own, 0)) => {
+            Some(most) if !own_types.is_empty() && own_types.iter().all(|own| most > own.addressable_pods(0)) => {
                 Self::Fixed(most)
             }
             most => Self::Addresses(most),
@@ -37,19 +37,13 @@ impl PodLimit {
 
     fn for_type(self, found: &api::InstanceType) -> i64 {
         match self {
-            Self::Addresses(most) => addresses(found, 0).min(most.unwrap_or(most_pods(&found.size))),
-            Self::OtherSubnets => addresses(found, 1).min(most_pods(&found.size)),
+            Self::Addresses(most) => found.addressable_pods(0).min(most.unwrap_or(most_pods(&found.size))),
+            Self::OtherSubnets => found.addressable_pods(1).min(most_pods(&found.size)),
             // Only Nitro types take prefixes, which hold 16 addresses each.
-            Self::Fixed(most) if found.is_nitro => most.min((addresses(found, 0) - 2).saturating_mul(16)),
-            Self::Fixed(most) => most.min(addresses(found, 0)),
+            Self::Fixed(most) if found.is_nitro => most.min((found.addressable_pods(0) - 2).saturating_mul(16)),
+            Self::Fixed(most) => most.min(found.addressable_pods(0)),
         }
     }
-}
-
-/// Two more pods use the host's network.
-fn addresses(found: &api::InstanceType, unused_interfaces: i64) -> i64 {
-    let each = found.addresses_per_interface.saturating_sub(1).max(1);
-    found.interfaces.saturating_sub(unused_interfaces).max(0).saturating_mul(each).saturating_add(2)
 }
 
 /// Returns the type without offerings, unless it is too small to hold a pod.
@@ -71,7 +65,7 @@ pub fn describe(
 
     // Bottlerocket reserves memory by the pod limit, and EKS's images by the addresses.
     let mut reserved =
-        machine.eks_reserved(if source.user_data.is_bottlerocket() { pods } else { addresses(found, 0) });
+        machine.eks_reserved(if source.user_data.is_bottlerocket() { pods } else { found.addressable_pods(0) });
     for (resource, amount) in kubelet.kube_reserved.iter().filter(|(_, amount)| *amount > 0) {
         reserved.set(resource, amount);
     }
