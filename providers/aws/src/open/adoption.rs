@@ -11,7 +11,7 @@ impl Fleets {
     /// Changes nothing unless every instance is this cluster's, and either Karpenter's or already the group's.
     pub(super) async fn take_over(&self, group: &Name, spec: &OpenSpec, ids: &[InstanceId]) -> Result<(), CloudError> {
         let cluster = self.finder.cluster()?;
-        let digest = self.catalog.source(like(spec)?).await?.digest();
+        let digest = self.catalogues.source(like(spec)?).await?.digest();
         let ids: Vec<_> = ids.iter().map(InstanceId::short).collect();
         let found = retry_once(|| self.api.instances_with_ids(&ids)).await?;
         let mut instances = Vec::new();
@@ -34,7 +34,7 @@ impl Fleets {
                 let own = tags::own(cluster, group, capacity_type(instance), &digest);
                 retry_once(|| self.api.tag(id, &own)).await?;
                 if let Some(member) = Member::read(&instance.with_tags(&own)) {
-                    self.ledger().add(member);
+                    self.recent().add(member);
                 }
             }
             if tags::KARPENTERS.iter().any(|key| instance.tag_set.get(key).is_some()) {

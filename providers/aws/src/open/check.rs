@@ -3,20 +3,22 @@
 use plimsoll_model::{CapacityType, CloudError, Name, NodeClaimId, OpenSpec, Order, Price};
 use plimsoll_provider::rejected;
 
-use super::stock::Stock;
+use super::catalogue::Catalogue;
 use super::{Fleets, launch};
 
 impl Fleets {
     pub(super) async fn try_everything(&self, group: &Name, spec: &OpenSpec) -> Vec<(String, Result<(), CloudError>)> {
-        let (members, stock) = tokio::join!(self.members(), self.stock(spec));
+        let (members, catalogue) = tokio::join!(self.members(), self.catalogue(spec));
         let mut tried = vec![("list the cluster's instances", members.clone().map(drop))];
-        tried.push(("read the copied group, its subnets and the instance types", stock.clone().map(drop)));
-        if let (Ok(stock), Ok(cluster)) = (stock, self.finder.cluster()) {
-            let unread = stock.unread.first().cloned();
+        tried.push(("read the copied group, its subnets and the instance types", catalogue.clone().map(drop)));
+        if let (Ok(catalogue), Ok(cluster)) = (catalogue, self.finder.cluster()) {
+            let unread = catalogue.unread.first().cloned();
             tried.push(("read prices, rates and capacity reservations", unread.map_or(Ok(()), Err)));
-            let order = cheapest(&stock, group, spec);
-            let fleet =
-                order.as_ref().map_err(Clone::clone).and_then(|it| launch::fleet(&stock, cluster, (group, spec), it));
+            let order = cheapest(&catalogue, group, spec);
+            let fleet = order
+                .as_ref()
+                .map_err(Clone::clone)
+                .and_then(|it| launch::fleet(&catalogue, cluster, (group, spec), it));
             tried.push(("write the user data of a node", fleet.as_ref().map(drop).map_err(Clone::clone)));
             if let Ok(fleet) = fleet {
                 tried.push(("create a fleet (a dry run)", self.api.may_create_fleet(&fleet).await));
@@ -34,9 +36,9 @@ impl Fleets {
     }
 }
 
-fn cheapest(stock: &Stock, group: &Name, spec: &OpenSpec) -> Result<Order, CloudError> {
-    let requirements = spec.requirements_in_force(Some(&stock.arch.into()));
-    let offerings = stock.types.iter().flat_map(|of_type| of_type.offerings.iter().map(move |it| (of_type, it)));
+fn cheapest(catalogue: &Catalogue, group: &Name, spec: &OpenSpec) -> Result<Order, CloudError> {
+    let requirements = spec.requirements_in_force(Some(&catalogue.arch.into()));
+    let offerings = catalogue.types.iter().flat_map(|of_type| of_type.offerings.iter().map(move |it| (of_type, it)));
     let allowed = offerings.filter(|(of_type, it)| requirements.matches(&spec.node(group, of_type, it).labels));
     let cheapest =
         allowed.min_by_key(|(_, it)| (it.capacity_type == CapacityType::Reserved, it.price.unwrap_or(Price(i64::MAX))));

@@ -4,18 +4,22 @@ use std::collections::BTreeMap;
 
 use plimsoll_model::{CloudError, Commitment, Committed, Price, Requirement, Selector, keys};
 
-use super::catalog::Catalog;
+use super::catalogue::Catalogues;
 use crate::api::{InstanceType, ReservedInstances, SavingsPlan, Signed, has_prices};
 
 type Prices = BTreeMap<String, Price>;
 
 /// A discount is a share of the list price, so a region without a price list has none to give.
-pub async fn read(api: &Signed, catalog: &Catalog) -> Result<Vec<Commitment>, CloudError> {
+pub async fn read(api: &Signed, catalogues: &Catalogues) -> Result<Vec<Commitment>, CloudError> {
     if !has_prices(api.region()) {
         return Ok(Vec::new());
     }
-    let (plans, reserved, prices, types) =
-        tokio::try_join!(api.savings_plans(), api.reserved_instances(), catalog.on_demand_prices(), catalog.types())?;
+    let (plans, reserved, prices, types) = tokio::try_join!(
+        api.savings_plans(),
+        api.reserved_instances(),
+        catalogues.on_demand_prices(),
+        catalogues.types()
+    )?;
     let mut commitments: Vec<_> = reserved.iter().filter_map(|it| of_instances(it, &types, &prices)).collect();
     let applies = |plan: &&SavingsPlan| match plan.savings_plan_type.as_str() {
         "EC2Instance" => plan.region.as_deref() == Some(api.region()),

@@ -8,9 +8,9 @@ use plimsoll_model::{
 };
 use plimsoll_provider::{rejected, uncertain};
 
-use super::ledger::Outcome;
+use super::catalogue::Catalogue;
 use super::members::Member;
-use super::stock::Stock;
+use super::recent::Outcome;
 use super::tags;
 use crate::api::{Fleet, Refusal, Signed, fleet_failure};
 use crate::user_data::Registration;
@@ -26,15 +26,16 @@ pub fn client_token(cluster: &str, group: &Name, order: &Order) -> String {
 }
 
 pub fn fleet<'a>(
-    stock: &'a Stock,
+    catalogue: &'a Catalogue,
     cluster: &str,
     (group, spec): (&Name, &OpenSpec),
     order: &'a Order,
 ) -> Result<Fleet<'a>, CloudError> {
-    let (key, source) = (&order.offering, &stock.source);
+    let (key, source) = (&order.offering, &catalogue.source);
     let unknown = || rejected(format!("{key} is not among the offerings of {group}"));
-    let (of_type, offering) = InstanceType::find(stock.types.iter(), key).ok_or_else(unknown)?;
-    let reservations: Option<Vec<_>> = stock.reserved.get(key).map(|(ids, _)| ids.iter().map(String::as_str).collect());
+    let (of_type, offering) = InstanceType::find(catalogue.types.iter(), key).ok_or_else(unknown)?;
+    let reservations: Option<Vec<_>> =
+        catalogue.reserved.get(key).map(|(ids, _)| ids.iter().map(String::as_str).collect());
     if reservations.as_ref().is_some_and(Vec::is_empty) {
         return Err(unknown());
     }
@@ -52,8 +53,8 @@ pub fn fleet<'a>(
         offering: key,
         count: order.count,
         minimum: order.minimum,
-        image: stock.images.get(&key.instance_type).ok_or_else(unknown)?,
-        subnet: &stock.subnets.get(&key.zone).ok_or_else(unknown)?.subnet_id,
+        image: catalogue.images.get(&key.instance_type).ok_or_else(unknown)?,
+        subnet: &catalogue.subnets.get(&key.zone).ok_or_else(unknown)?.subnet_id,
         user_data: source.user_data.render(&registration)?,
         reservations: reservations.unwrap_or_default(),
         tags,

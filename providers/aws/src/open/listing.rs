@@ -6,16 +6,15 @@ use std::sync::Arc;
 use plimsoll_model::{CloudError, CloudGroup, Listing, Name, OpenGroups, OpenListing, OpenSpec, Shortfall, keys};
 use plimsoll_provider::staying;
 
-use super::catalog::is_lasting;
+use super::catalogue::{Catalogue, is_lasting};
 use super::members::Member;
 use super::no_like;
-use super::stock::Stock;
 use crate::user_data::Registration;
 
 pub fn assemble(
     groups: &OpenGroups,
     members: &[Member],
-    stocks: &BTreeMap<Name, Result<Arc<Stock>, CloudError>>,
+    catalogues: &BTreeMap<Name, Result<Arc<Catalogue>, CloudError>>,
     shortfalls: impl Fn(&Name) -> Vec<Shortfall>,
 ) -> Listing {
     let list = |name: &Name| {
@@ -32,16 +31,16 @@ pub fn assemble(
             ..Default::default()
         };
         group.target = open.shortfalls.iter().fold(staying(&group), |sum, short| sum.saturating_add(short.count));
-        let stock = |spec: &OpenSpec| spec.like.as_ref().and_then(|like| stocks.get(like)).cloned();
-        match groups.get(name).map(|spec| (spec, stock(spec).unwrap_or_else(|| Err(no_like())))) {
-            Some((spec, Ok(stock))) => {
-                let current = stock.source.digest();
+        let catalogue = |spec: &OpenSpec| spec.like.as_ref().and_then(|like| catalogues.get(like)).cloned();
+        match groups.get(name).map(|spec| (spec, catalogue(spec).unwrap_or_else(|| Err(no_like())))) {
+            Some((spec, Ok(catalogue))) => {
+                let current = catalogue.source.digest();
                 let older = members.iter().filter(|member| member.source.as_ref().is_some_and(|own| *own != current));
                 group.outdated = older.map(|member| member.instance.id.clone()).collect();
                 group.no_growth = registers(name, spec).err().map(|error| error.message);
-                group.warnings = stock.warnings();
-                (open.types, open.arch) = (stock.types.clone(), Some(stock.arch.into()));
-                open.free_addresses = stock.free_addresses();
+                group.warnings = catalogue.warnings();
+                (open.types, open.arch) = (catalogue.types.clone(), Some(catalogue.arch.into()));
+                open.free_addresses = catalogue.free_addresses();
             }
             // Its nodes can still be removed.
             Some((_, Err(error))) if is_lasting(&error) => group.no_growth = Some(error.message),

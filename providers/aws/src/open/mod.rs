@@ -1,17 +1,14 @@
 //! Open groups: instances that instant fleets launch from another group's template, and that tags hold together.
 
 mod adoption;
-mod catalog;
+mod catalogue;
 mod check;
 mod commitments;
-mod images;
 mod launch;
-mod ledger;
 mod listing;
 mod members;
-mod node;
+mod recent;
 mod source;
-mod stock;
 mod tags;
 
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -23,11 +20,10 @@ use plimsoll_model::{CloudError, Commitment, InstanceId, InstanceState, Listing,
 use plimsoll_provider::{Launcher, lock, rejected, retry_once, uncertain};
 use tokio::sync::Semaphore;
 
-use self::catalog::{Catalog, is_lasting};
-use self::ledger::Ledger;
+use self::catalogue::{Catalogue, Catalogues, is_lasting};
 use self::members::Member;
+use self::recent::RecentChanges;
 use self::source::Finder;
-use self::stock::Stock;
 use crate::api::{AutoScaling, Signed};
 use crate::discovery::Discovery;
 use crate::notices::Notices;
@@ -39,10 +35,10 @@ const INSTANCES_PER_TERMINATION: usize = 100;
 pub struct Fleets {
     api: Arc<Signed>,
     finder: Arc<Finder>,
-    catalog: Catalog,
+    catalogues: Catalogues,
     notices: Arc<Notices>,
     turns: Semaphore,
-    ledger: Mutex<Ledger>,
+    recent: Mutex<RecentChanges>,
 }
 
 impl Fleets {
@@ -57,18 +53,18 @@ impl Fleets {
         let finder = Arc::new(Finder { scaling: scaling.clone(), api: api.clone(), discovery: discovery.clone() });
         Self {
             api: api.clone(),
-            catalog: Catalog::new(&finder, spot_advisor, lag),
+            catalogues: Catalogues::new(&finder, spot_advisor, lag),
             finder,
             notices: notices.clone(),
             turns: Semaphore::new(FLEETS_AT_ONCE),
-            ledger: Ledger::new(lag).into(),
+            recent: RecentChanges::new(lag).into(),
         }
     }
 
     /// Returns this cluster's instances, with every write that has returned.
     async fn members(&self) -> Result<Vec<Member>, CloudError> {
         let (began, found) = (Instant::now(), self.read().await?);
-        Ok(self.ledger().correct(found, began))
+        Ok(self.recent().correct(found, began))
     }
 
     async fn read(&self) -> Result<Vec<Member>, CloudError> {
@@ -77,11 +73,11 @@ impl Fleets {
         Ok(found.iter().filter_map(Member::read).collect())
     }
 
-    async fn stock(&self, spec: &OpenSpec) -> Result<Arc<Stock>, CloudError> {
+    async fn catalogue(&self, spec: &OpenSpec) -> Result<Arc<Catalogue>, CloudError> {
         let like = like(spec)?;
-        match self.catalog.listed(like) {
-            Some(stock) => Ok(stock),
-            None => self.catalog.renew([like].into(), &[]).await.remove(like).unwrap_or_else(|| Err(no_like())),
+        match self.catalogues.listed(like) {
+            Some(catalogue) => Ok(catalogue),
+            None => self.catalogues.renew([like].into(), &[]).await.remove(like).unwrap_or_else(|| Err(no_like())),
         }
     }
 
@@ -91,7 +87,7 @@ impl Fleets {
             match self.api.terminate(&short).await {
                 // An old instance that EC2 does not know is gone. A new one may be unknown only so far.
                 Err(refusal) if refusal.code == "InvalidInstanceID.NotFound" => match ids {
-                    [id] if !self.ledger().is_new(id) => Ok(()),
+                    [id] if !self.recent().is_new(id) => Ok(()),
                     [_] => Err(uncertain(refusal.error.message)),
                     _ => Err(refusal.error),
                 },
@@ -99,12 +95,12 @@ impl Fleets {
             }
         };
         retry_once(terminate).await?;
-        ids.iter().for_each(|id| self.ledger().terminate(id));
+        ids.iter().for_each(|id| self.recent().terminate(id));
         Ok(())
     }
 
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        lock(&self.ledger)
+    fn recent(&self) -> MutexGuard<'_, RecentChanges> {
+        lock(&self.recent)
     }
 }
 
@@ -112,24 +108,25 @@ impl Fleets {
 impl Launcher for Fleets {
     async fn list(&self, groups: &OpenGroups) -> Result<Listing, CloudError> {
         let (began, found) = (Instant::now(), self.read().await?);
-        let stocks = self.catalog.renew(groups.values().filter_map(|spec| spec.like.as_ref()).collect(), &found).await;
+        let catalogues =
+            self.catalogues.renew(groups.values().filter_map(|spec| spec.like.as_ref()).collect(), &found).await;
         // Instances and shortfalls are taken under one lock, so that a launch shows whole or not at all.
-        let mut ledger = self.ledger();
-        let members = ledger.correct(found, began);
-        let mut listing = listing::assemble(groups, &members, &stocks, |group| ledger.shortfalls(group, began));
+        let mut recent = self.recent();
+        let members = recent.correct(found, began);
+        let mut listing = listing::assemble(groups, &members, &catalogues, |group| recent.shortfalls(group, began));
         self.notices.mark(&mut listing);
         Ok(listing)
     }
 
     async fn launch(&self, group: &Name, spec: &OpenSpec, orders: &[Order]) -> Result<(), CloudError> {
         let cluster = self.finder.cluster()?;
-        let stock = self.stock(spec).await?;
+        let catalogue = self.catalogue(spec).await?;
         let token = |order: &Order| launch::client_token(cluster, group, order);
-        let is_due = |order: &&Order| order.count > 0 && !self.ledger().is_answered(&token(order));
+        let is_due = |order: &&Order| order.count > 0 && !self.recent().is_answered(&token(order));
         let due: Vec<_> = orders.iter().filter(is_due).collect();
         let send = async |order: &Order| {
             let _turn = self.turns.acquire().await;
-            launch::send(&self.api, group, &launch::fleet(&stock, cluster, (group, spec), order)?).await
+            launch::send(&self.api, group, &launch::fleet(&catalogue, cluster, (group, spec), order)?).await
         };
         let outcomes = join_all(due.iter().map(|order| send(order))).await;
         if let Some(Err(error)) = outcomes.first()
@@ -138,15 +135,15 @@ impl Launcher for Fleets {
         {
             return Err(error.clone());
         }
-        let mut ledger = self.ledger();
+        let mut recent = self.recent();
         for (order, outcome) in due.into_iter().zip(outcomes) {
-            ledger.place(token(order), group, order, outcome.unwrap_or_else(launch::refused));
+            recent.place(token(order), group, order, outcome.unwrap_or_else(launch::refused));
         }
         Ok(())
     }
 
     async fn cancel(&self, group: &Name, orders: &[Order]) -> Result<(), CloudError> {
-        orders.iter().for_each(|order| self.ledger().cancel(group, order));
+        orders.iter().for_each(|order| self.recent().cancel(group, order));
         Ok(())
     }
 
@@ -188,7 +185,7 @@ impl Launcher for Fleets {
     }
 
     async fn commitments(&self) -> Result<Vec<Commitment>, CloudError> {
-        commitments::read(&self.api, &self.catalog).await
+        commitments::read(&self.api, &self.catalogues).await
     }
 }
 

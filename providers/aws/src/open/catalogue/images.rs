@@ -5,8 +5,8 @@
 
 use plimsoll_model::CloudError;
 
-use super::source::Source;
 use crate::api::{Image, InstanceType, Signed};
+use crate::open::source::Source;
 
 /// The copied group's image, and the others of its release.
 pub struct Images {

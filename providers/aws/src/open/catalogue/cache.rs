@@ -1,4 +1,4 @@
-//! Reads what a [`Stock`] is made of, each part as often as it changes.
+//! Reads what a [`Catalogue`] is made of, each part as often as it changes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -9,11 +9,11 @@ use plimsoll_provider::{Lookup, Pending, lock, retry_once, uncertain};
 use tokio::time::Instant;
 
 use super::images::Images;
-use super::members::Member;
-use super::source::{Finder, Source};
-use super::stock::{Market, Reserved, Stock};
-use super::tags;
+use super::{Catalogue, Market, Reserved};
 use crate::api::{self, Reservation, has_prices};
+use crate::open::members::Member;
+use crate::open::source::{Finder, Source};
+use crate::open::tags;
 
 /// How long a caller waits for what has never been read. The region's types and prices take some dozens of calls.
 const PATIENCE: Duration = Duration::from_secs(25);
@@ -24,7 +24,7 @@ const SOURCE_LIFETIME: Duration = Duration::from_secs(50);
 
 type Regional<T> = Lookup<(), Arc<T>>;
 
-pub struct Catalog {
+pub struct Catalogues {
     finder: Arc<Finder>,
     /// A refusal is a value here, since it must replace the last reading where a passing failure must not.
     sources: Lookup<Name, Result<Arc<Source>, CloudError>>,
@@ -36,10 +36,10 @@ pub struct Catalog {
     spot_advisor: Option<String>,
     rates: Lookup<String, Arc<BTreeMap<String, InterruptionRate>>>,
     reservations: Mutex<Vec<Reservation>>,
-    stocks: Mutex<BTreeMap<Name, Arc<Stock>>>,
+    listed: Mutex<BTreeMap<Name, Arc<Catalogue>>>,
 }
 
-impl Catalog {
+impl Catalogues {
     pub fn new(finder: &Arc<Finder>, spot_advisor: Option<String>, lag: Duration) -> Self {
         let (api, hour) = (&finder.api, Duration::from_hours(1));
         let source = |finder: Arc<Finder>, like: Name| async move {
@@ -65,7 +65,7 @@ impl Catalog {
                 api.interruption_rates(&url).await.map(Arc::new)
             }),
             reservations: Mutex::default(),
-            stocks: Mutex::default(),
+            listed: Mutex::default(),
         }
     }
 
@@ -81,43 +81,43 @@ impl Catalog {
         known(self.on_demand.get((), Instant::now() + PATIENCE).await)
     }
 
-    /// Returns the stock as it was last listed.
-    pub fn listed(&self, like: &Name) -> Option<Arc<Stock>> {
-        lock(&self.stocks).get(like).cloned()
+    /// Returns the catalogue as it was last listed.
+    pub fn listed(&self, like: &Name) -> Option<Arc<Catalogue>> {
+        lock(&self.listed).get(like).cloned()
     }
 
-    /// Returns the stock for each of `likes`, with free addresses and reservations read afresh.
+    /// Returns the catalogue for each of `likes`, with free addresses and reservations read afresh.
     pub async fn renew(
         &self,
         likes: BTreeSet<&Name>,
         members: &[Member],
-    ) -> BTreeMap<Name, Result<Arc<Stock>, CloudError>> {
+    ) -> BTreeMap<Name, Result<Arc<Catalogue>, CloudError>> {
         if likes.is_empty() {
             return BTreeMap::new();
         }
         let (reserved, failure) = self.reserved(members).await;
         let renew = async |like: &Name| {
-            let mut stock = self.read(like, reserved.clone()).await?;
-            stock.unread.extend(failure.clone());
-            if let Some(last) = self.listed(like).filter(|last| last.types == stock.types) {
-                stock.types = last.types.clone();
+            let mut catalogue = self.read(like, reserved.clone()).await?;
+            catalogue.unread.extend(failure.clone());
+            if let Some(last) = self.listed(like).filter(|last| last.types == catalogue.types) {
+                catalogue.types = last.types.clone();
             }
-            Ok::<_, CloudError>(Arc::new(stock))
+            Ok::<_, CloudError>(Arc::new(catalogue))
         };
-        let stocks = futures::future::join_all(likes.iter().map(|like| renew(like))).await;
-        let stocks: BTreeMap<_, _> = likes.into_iter().cloned().zip(stocks).collect();
-        let mut listed = lock(&self.stocks);
-        for (like, stock) in &stocks {
-            match stock {
-                Ok(stock) => drop(listed.insert(like.clone(), stock.clone())),
+        let renewed = futures::future::join_all(likes.iter().map(|like| renew(like))).await;
+        let renewed: BTreeMap<_, _> = likes.into_iter().cloned().zip(renewed).collect();
+        let mut listed = lock(&self.listed);
+        for (like, catalogue) in &renewed {
+            match catalogue {
+                Ok(catalogue) => drop(listed.insert(like.clone(), catalogue.clone())),
                 Err(error) if is_lasting(error) => drop(listed.remove(like)),
                 Err(_) => {}
             }
         }
-        stocks
+        renewed
     }
 
-    async fn read(&self, like: &Name, reserved: Reserved) -> Result<Stock, CloudError> {
+    async fn read(&self, like: &Name, reserved: Reserved) -> Result<Catalogue, CloudError> {
         let (api, deadline) = (&self.finder.api, Instant::now() + PATIENCE);
         let source = self.source(like).await?;
         let is_priced = has_prices(api.region());
@@ -146,7 +146,7 @@ impl Catalog {
             spot: &spot,
             rates: &rates,
         };
-        Ok(Stock { unread, ..Stock::new(source, &images, subnets?, reserved, &market) })
+        Ok(Catalogue { unread, ..Catalogue::new(source, &images, subnets?, reserved, &market) })
     }
 
     async fn rates(&self) -> Result<Arc<BTreeMap<String, InterruptionRate>>, CloudError> {

@@ -1,5 +1,9 @@
 //! All that can be launched like one group.
 
+mod cache;
+mod images;
+mod node;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -7,12 +11,13 @@ use plimsoll_model::{
     CapacityType, CloudError, InstanceType, InterruptionRate, Labels, Name, OfferingKey, Price, TypeOffering, keys,
 };
 
-use super::images::Images;
-use super::node::{PodLimit, describe};
+pub use self::cache::{Catalogues, is_lasting};
+use self::images::Images;
+use self::node::{PodLimit, describe};
 use super::source::Source;
 use crate::api::{self, Subnet};
 
-pub struct Stock {
+pub struct Catalogue {
     pub source: Arc<Source>,
     pub arch: &'static str,
     pub types: Arc<Vec<InstanceType>>,
@@ -29,17 +34,17 @@ pub struct Stock {
 pub type Reserved = BTreeMap<OfferingKey, (Vec<String>, u32)>;
 
 /// What the region sells. Prices that cannot be read are empty.
-pub struct Market<'a> {
-    pub region: &'a str,
-    pub types: &'a [api::InstanceType],
-    pub zones: &'a BTreeSet<(String, String)>,
-    pub on_demand: &'a BTreeMap<String, Price>,
-    pub spot: &'a BTreeMap<(String, String), Price>,
-    pub rates: &'a BTreeMap<String, InterruptionRate>,
+struct Market<'a> {
+    region: &'a str,
+    types: &'a [api::InstanceType],
+    zones: &'a BTreeSet<(String, String)>,
+    on_demand: &'a BTreeMap<String, Price>,
+    spot: &'a BTreeMap<(String, String), Price>,
+    rates: &'a BTreeMap<String, InterruptionRate>,
 }
 
-impl Stock {
-    pub fn new(
+impl Catalogue {
+    fn new(
         source: Arc<Source>,
         images: &Images,
         mut subnets: Vec<Subnet>,

@@ -7,7 +7,7 @@ use plimsoll_model::{InstanceId, InstanceState, LaunchFailure, Name, OfferingKey
 
 use super::members::Member;
 
-pub struct Ledger {
+pub struct RecentChanges {
     lag: Duration,
     /// The key is the client token.
     orders: BTreeMap<String, Placed>,
@@ -45,7 +45,7 @@ impl Placed {
     }
 }
 
-impl Ledger {
+impl RecentChanges {
     pub fn new(lag: Duration) -> Self {
         Self { lag, orders: BTreeMap::new(), added: BTreeMap::new(), terminated: BTreeMap::new() }
     }

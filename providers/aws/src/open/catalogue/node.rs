@@ -3,9 +3,9 @@
 use plimsoll_model::{InstanceType, Labels, ec2_type_labels, keys};
 use plimsoll_provider::Machine;
 
-use super::source::Source;
 use crate::api::{self, Image, Nodegroup};
 use crate::describe::{disk, most_pods, with_network};
+use crate::open::source::Source;
 
 /// How the pod limit follows from the type. The copied group's limit is for its own types, and tells which it is.
 #[derive(Clone, Copy)]
