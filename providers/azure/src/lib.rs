@@ -2,15 +2,11 @@
 
 mod api;
 mod config;
-mod count;
 mod describe;
 mod discovery;
 mod open;
-mod operations;
 mod provider;
 mod sets;
-mod shortfalls;
-mod writer;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,6 +1,10 @@
 //! Listing and changing the scale sets that one discovery chooses.
 
+mod count;
+mod operations;
 mod orders;
+mod shortfalls;
+mod writer;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -13,14 +17,14 @@ use plimsoll_provider::{Members, RecentWrites, lock, rejected, unfilled};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
+use self::count::Deallocated;
+use self::operations::Operations;
 pub use self::orders::has_taken;
+use self::shortfalls::Shortfalls;
+use self::writer::Fresh;
 use crate::api::{Arm, Pool, Vm};
-use crate::count::Deallocated;
 use crate::describe::{Describer, add_instances, instance, pool_refusal, provisioning_state, restores_spot, summary};
 use crate::discovery::{self, Discovery};
-use crate::operations::Operations;
-use crate::shortfalls::Shortfalls;
-use crate::writer::Fresh;
 
 /// How long a listing waits for facts that it has never read. The rest come in the background.
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -7,8 +7,8 @@ use plimsoll_provider::pools::order_mark;
 use plimsoll_provider::{rejected, staying};
 
 use super::ScaleSets;
+use super::writer::Fresh;
 use crate::api::{AgentPool, Pool};
-use crate::writer::Fresh;
 
 const ORDERS_TAG: &str = "plimsoll-orders";
 /// A tag's value holds 256 characters.

@@ -4,8 +4,8 @@ use azure_mgmt_compute::models::VirtualMachineScaleSet;
 use plimsoll_model::{CloudError, CloudErrorKind, CloudGroup};
 use plimsoll_provider::{rejected, staying};
 
+use super::count::Deallocated;
 use crate::api::{AKS_IS_BUSY_FOR, AgentPool, Arm, Operation, Pool, Vm};
-use crate::count::Deallocated;
 use crate::describe::parked;
 use crate::discovery::name;
 
