@@ -8,7 +8,7 @@ use plimsoll_provider::pools::is_pool_name;
 use plimsoll_provider::{CloudOptions, NamedGroup, group_name, parse_size, rejected};
 
 use crate::api::Arm;
-use crate::describe::POOL_TAG;
+use crate::api::scale_set::{POOL_TAG, name, tag};
 
 const EXAMPLE: &str = "label:cluster-autoscaler-enabled=true,cluster-autoscaler-name=CLUSTER";
 
@@ -135,17 +135,4 @@ pub fn is_of_open_group(set: &VirtualMachineScaleSet) -> bool {
 /// Azure ignores the case of names, and its endpoints vary it.
 pub fn key(name: &str) -> Name {
     group_name(&name.to_lowercase())
-}
-
-pub fn name(set: &VirtualMachineScaleSet) -> &str {
-    set.resource.name.as_deref().unwrap_or_default()
-}
-
-pub fn tags(set: &VirtualMachineScaleSet) -> impl Iterator<Item = (&str, &str)> {
-    let tags = set.resource.tags.iter().filter_map(|tags| tags.as_object()).flatten();
-    tags.map(|(key, value)| (key.as_str(), value.as_str().unwrap_or_default().trim()))
-}
-
-pub fn tag<'a>(set: &'a VirtualMachineScaleSet, key: &str) -> Option<&'a str> {
-    tags(set).find(|(own, _)| own.eq_ignore_ascii_case(key)).map(|(_, value)| value)
 }

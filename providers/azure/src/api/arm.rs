@@ -21,10 +21,10 @@ use serde::de::DeserializeOwned;
 
 use super::MOST_PAGES;
 use super::credential::Credential;
-use super::errors::{Problem, carried};
+use super::errors::{Problem, carried, endless};
+use super::scale_set::name;
 use super::transport::Transport;
 use crate::config::Config;
-use crate::discovery::name;
 
 pub struct Arm {
     pub resource_group: String,
@@ -268,8 +268,4 @@ async fn all_pages<P: Continuable, T>(
         all.extend(items(page));
     }
     Err(endless())
-}
-
-pub(super) fn endless() -> CloudError {
-    uncertain(format!("a list of Azure's has more than {MOST_PAGES} pages"))
 }

@@ -7,6 +7,8 @@ use plimsoll_model::{CloudError, CloudErrorKind};
 use plimsoll_provider::{excerpt, root_cause, uncertain};
 use serde::Deserialize;
 
+use super::MOST_PAGES;
+
 /// AKS runs one operation on a pool at a time, and each takes minutes.
 pub const AKS_IS_BUSY_FOR: Duration = Duration::from_mins(1);
 
@@ -69,6 +71,10 @@ impl Problem {
             self.details.iter().flatten().find_map(Self::shortage)
         }
     }
+}
+
+pub fn endless() -> CloudError {
+    uncertain(format!("a list of Azure's has more than {MOST_PAGES} pages"))
 }
 
 /// Takes an error through the SDK, whose own would drop the headers.

@@ -7,6 +7,7 @@ mod errors;
 mod permissions;
 mod reservations;
 mod retail;
+pub mod scale_set;
 mod transport;
 
 pub use aks::{AgentPool, Pool, PowerState};

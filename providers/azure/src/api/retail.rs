@@ -8,7 +8,7 @@ use reqwest::Url;
 use serde::Deserialize;
 
 use super::MOST_PAGES;
-use super::arm::endless;
+use super::errors::endless;
 
 pub struct Retail {
     client: reqwest::Client,

@@ -4,11 +4,9 @@ use azure_mgmt_compute::models::VirtualMachineScaleSet;
 use plimsoll_model::keys;
 use plimsoll_provider::Hints;
 
-use super::{is_spot, profile};
 use crate::api::Pool;
-use crate::discovery::{tag, tags};
+use crate::api::scale_set::{POOL_TAG, is_spot, profile, tag, tags};
 
-pub const POOL_TAG: &str = "aks-managed-poolName";
 /// It is also the key of the taint that AKS puts on every spot node.
 pub const SPOT_LABEL: &str = "kubernetes.azure.com/scalesetpriority";
 pub const PRIORITY_LABEL: &str = "kubernetes.azure.com/priority";

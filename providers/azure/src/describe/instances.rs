@@ -4,12 +4,8 @@ use azure_mgmt_compute::models::VirtualMachineScaleSet;
 use plimsoll_model::{CloudGroup, Instance, InstanceId, InstanceState, Time};
 use plimsoll_provider::Summary;
 
-use super::is_spot;
+use crate::api::scale_set::{is_spot, provisioning_state, restores_spot};
 use crate::api::{Pool, Problem, Vm};
-
-pub fn provisioning_state(set: &VirtualMachineScaleSet) -> &str {
-    set.properties.as_ref().and_then(|properties| properties.provisioning_state.as_deref()).unwrap_or_default()
-}
 
 pub fn summary(set: &VirtualMachineScaleSet) -> Summary {
     Summary {
@@ -49,10 +45,6 @@ pub fn add_instances(
 
 pub fn parked(group: &CloudGroup) -> u32 {
     group.instances.iter().map(|instance| u32::from(instance.state == InstanceState::Parked)).sum()
-}
-
-pub fn restores_spot(set: &VirtualMachineScaleSet) -> bool {
-    set.properties.as_ref().and_then(|properties| properties.spot_restore_policy.as_ref()?.enabled) == Some(true)
 }
 
 fn state(machine: &Vm) -> InstanceState {

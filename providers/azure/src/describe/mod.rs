@@ -8,9 +8,9 @@ mod shape;
 use std::sync::Arc;
 use std::time::Duration;
 
-use azure_mgmt_compute::models::{Priority, VirtualMachineScaleSet, VirtualMachineScaleSetVmProfile, upgrade_policy};
-pub use hints::{POOL_TAG, PRIORITY_LABEL, SPOT_LABEL, SYSTEM_LABEL};
-pub use instances::{add_instances, instance, parked, provisioning_state, restores_spot, summary};
+use azure_mgmt_compute::models::{VirtualMachineScaleSet, upgrade_policy};
+pub use hints::{PRIORITY_LABEL, SPOT_LABEL, SYSTEM_LABEL};
+pub use instances::{add_instances, instance, parked, summary};
 use plimsoll_model::{CloudError, CloudErrorKind, CloudGroup, Price};
 use plimsoll_provider::{Lookup, Pending, PriceCache, rejected, uncertain};
 pub use refusals::{Identity, pool_refusal};
@@ -19,8 +19,9 @@ use tokio::time::Instant;
 use self::refusals::set_refusal;
 use self::shape::Shape;
 pub use self::shape::{Shapes, Size, node};
+use crate::api::scale_set::{POOL_TAG, is_spot, name, tag};
 use crate::api::{Arm, Offer, Pool, PriceList, Retail};
-use crate::discovery::{BadBounds, Bounds, is_of_open_group, name, tag};
+use crate::discovery::{BadBounds, Bounds, is_of_open_group};
 
 /// This is just under the time between listings, so that each listing renews a fact.
 const LIFETIME: Duration = Duration::from_secs(50);
@@ -105,7 +106,7 @@ impl Describer {
 
     /// Returns `None` for a set that is not AKS's.
     async fn pool(&self, set: &VirtualMachineScaleSet, deadline: Instant) -> Result<Option<Pool>, CloudError> {
-        let Some(name) = tag(set, hints::POOL_TAG) else { return Ok(None) };
+        let Some(name) = tag(set, POOL_TAG) else { return Ok(None) };
         for newcomer in [None, Some(name.to_owned())] {
             let pools = self.pools.get(newcomer, deadline).await;
             let pools = pools.map_err(|Pending| uncertain("its AKS node pool is still being read"))??;
@@ -150,12 +151,4 @@ impl Describer {
             }
         }
     }
-}
-
-fn profile(set: &VirtualMachineScaleSet) -> Option<&VirtualMachineScaleSetVmProfile> {
-    set.properties.as_ref()?.virtual_machine_profile.as_ref()
-}
-
-fn is_spot(set: &VirtualMachineScaleSet) -> bool {
-    profile(set).is_some_and(|profile| matches!(profile.priority, Some(Priority::Spot | Priority::Low)))
 }

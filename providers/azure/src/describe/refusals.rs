@@ -3,9 +3,8 @@
 use azure_mgmt_compute::models::VirtualMachineScaleSet;
 use plimsoll_provider::CloudOptions;
 
-use super::{profile, provisioning_state};
+use crate::api::scale_set::{profile, provisioning_state, tag};
 use crate::api::{Pool, PowerState};
-use crate::discovery::tag;
 
 const CLUSTER_TAG: &str = "cluster-autoscaler-name";
 /// The domains of AKS's API servers, in the three clouds.

@@ -10,10 +10,8 @@ use plimsoll_model::{CloudError, NodeTemplate, Resources, keys};
 use plimsoll_provider::{Lookup, Machine, Pending, rejected};
 use tokio::time::Instant;
 
-use super::hints::POOL_TAG;
-use super::profile;
 use crate::api::Arm;
-use crate::discovery::tag;
+use crate::api::scale_set::{POOL_TAG, profile, tag};
 
 const GIB: f64 = (1 << 30) as f64;
 

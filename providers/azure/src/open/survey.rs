@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::{Aks, zone_name};
 use crate::api::Pool;
-use crate::describe::POOL_TAG;
-use crate::discovery::{is_of_open_group, key, name, tag};
+use crate::api::scale_set::{POOL_TAG, name, tag};
+use crate::discovery::{is_of_open_group, key};
 
 impl Aks {
     pub(super) async fn read_pools(&self) -> Result<Survey, CloudError> {

@@ -22,9 +22,10 @@ use self::operations::Operations;
 pub use self::orders::has_taken;
 use self::shortfalls::Shortfalls;
 use self::writer::Fresh;
+use crate::api::scale_set::{self, provisioning_state, restores_spot};
 use crate::api::{Arm, Pool, Vm};
-use crate::describe::{Describer, add_instances, instance, pool_refusal, provisioning_state, restores_spot, summary};
-use crate::discovery::{self, Discovery};
+use crate::describe::{Describer, add_instances, instance, pool_refusal, summary};
+use crate::discovery::Discovery;
 
 /// How long a listing waits for facts that it has never read. The rest come in the background.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -132,7 +133,7 @@ impl ScaleSets {
 
     pub async fn list(&self, found: BTreeMap<Name, Result<VirtualMachineScaleSet, CloudError>>) -> Listing {
         let existing = || found.iter().filter_map(|(name, set)| Some((name.clone(), set.as_ref().ok()?)));
-        *lock(&self.names) = existing().map(|(name, set)| (name, discovery::name(set).into())).collect();
+        *lock(&self.names) = existing().map(|(name, set)| (name, scale_set::name(set).into())).collect();
         lock(&self.marked).retain(|name, _| found.contains_key(name));
         let summaries = existing().map(|(name, set)| (name, summary(set))).collect();
 

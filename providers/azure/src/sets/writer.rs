@@ -5,9 +5,9 @@ use plimsoll_model::{CloudError, CloudErrorKind, CloudGroup};
 use plimsoll_provider::{rejected, staying};
 
 use super::count::Deallocated;
+use crate::api::scale_set::name;
 use crate::api::{AKS_IS_BUSY_FOR, AgentPool, Arm, Operation, Pool, Vm};
 use crate::describe::parked;
-use crate::discovery::name;
 
 /// A group, read afresh for a write.
 pub struct Fresh {
