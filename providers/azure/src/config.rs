@@ -108,7 +108,6 @@ impl<F: Fn(&str) -> Option<String>> Sources<F> {
     }
 
     fn identity(&self) -> Result<Identity, CloudError> {
-        const TOKEN_FILE: (&str, &[&str]) = ("aadFederatedTokenFile", &["AZURE_FEDERATED_TOKEN_FILE"]);
         let tenant = || self.required("tenantId", &["AZURE_TENANT_ID", "ARM_TENANT_ID"]);
         let client = || self.required("aadClientId", &["AZURE_CLIENT_ID", "ARM_CLIENT_ID"]);
         let denied = |message: &str| Err(CloudError::new(CloudErrorKind::Denied, message));
@@ -120,7 +119,7 @@ impl<F: Fn(&str) -> Option<String>> Sources<F> {
         // AKS writes "msi" where there is no secret.
         let secret =
             self.get("aadClientSecret", &["ARM_CLIENT_SECRET", "AZURE_CLIENT_SECRET"]).filter(|it| it != "msi");
-        match (managed, workload, secret, self.get(TOKEN_FILE.0, TOKEN_FILE.1)) {
+        match (managed, workload, secret, self.get("aadFederatedTokenFile", &["AZURE_FEDERATED_TOKEN_FILE"])) {
             (true, true, ..) => Err(rejected("both managed identity and workload identity are turned on; choose one")),
             (true, ..) => Ok(Identity::Managed(self.get("userAssignedIdentityID", &["ARM_USER_ASSIGNED_IDENTITY_ID"]))),
             (_, false, Some(secret), _) => Ok(Identity::Secret { tenant: tenant()?, client: client()?, secret }),

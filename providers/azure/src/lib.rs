@@ -16,7 +16,7 @@ use plimsoll_model::CloudError;
 use plimsoll_provider::{CloudOptions, Provider};
 
 pub use crate::config::Config;
-use crate::describe::Identity;
+use crate::describe::ClusterIdentity;
 use crate::discovery::Discovery;
 use crate::provider::Azure;
 
@@ -37,5 +37,5 @@ pub fn connect_with(
     tokens: Option<Transport>,
     lag: Duration,
 ) -> Result<Arc<dyn Provider>, CloudError> {
-    Ok(Arc::new(Azure::new(Discovery::new(options)?, Identity::new(options), config, tokens, lag)?))
+    Ok(Arc::new(Azure::new(Discovery::new(options)?, ClusterIdentity::new(options), config, tokens, lag)?))
 }

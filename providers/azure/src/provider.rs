@@ -8,7 +8,7 @@ use plimsoll_provider::{Launcher, Provider};
 
 use crate::api::{Arm, Retail};
 use crate::config::Config;
-use crate::describe::{Describer, Identity};
+use crate::describe::{ClusterIdentity, Describer};
 use crate::discovery::Discovery;
 use crate::open::Aks;
 use crate::sets::ScaleSets;
@@ -22,7 +22,7 @@ pub struct Azure {
 impl Azure {
     pub fn new(
         discovery: Discovery,
-        identity: Identity,
+        identity: ClusterIdentity,
         config: Config,
         token_transport: Option<azure_core::http::Transport>,
         lag: Duration,

@@ -7,14 +7,14 @@ use plimsoll_model::CloudError;
 use plimsoll_provider::{CloudOptions, rejected, root_cause};
 use reqwest::Url;
 
-use crate::describe::Identity;
+use crate::describe::ClusterIdentity;
 use crate::discovery::{Discovery, Home};
 use crate::reference::{Scope, is_name, is_project, last_segment};
 
 pub struct Config {
     pub(crate) discovery: Discovery,
     pub endpoints: Endpoints,
-    pub(crate) identity: Identity,
+    pub(crate) identity: ClusterIdentity,
 }
 
 /// Each endpoint is a scheme and a host, with no path.
@@ -57,7 +57,7 @@ impl Config {
             billing: endpoint("billing-api-endpoint", "https://cloudbilling.googleapis.com")?,
             resource_manager: endpoint("resource-manager-api-endpoint", "https://cloudresourcemanager.googleapis.com")?,
         };
-        let identity = Identity { name: options.cluster_name.clone(), api_server: options.api_server.clone() };
+        let identity = ClusterIdentity { name: options.cluster_name.clone(), api_server: options.api_server.clone() };
         if options.discovery.is_empty() {
             return Ok(Self { discovery, endpoints, identity });
         }

@@ -13,7 +13,7 @@ pub use hints::{PRIORITY_LABEL, SPOT_LABEL, SYSTEM_LABEL};
 pub use instances::{add_instances, instance, parked, summary};
 use plimsoll_model::{CloudError, CloudErrorKind, CloudGroup, Price};
 use plimsoll_provider::{Lookup, Pending, PriceCache, rejected, uncertain};
-pub use refusals::{Identity, pool_refusal};
+pub use refusals::{ClusterIdentity, pool_refusal};
 use tokio::time::Instant;
 
 use self::refusals::set_refusal;
@@ -27,7 +27,7 @@ use crate::discovery::{BadBounds, Bounds, is_of_open_group};
 const LIFETIME: Duration = Duration::from_secs(50);
 
 pub struct Describer {
-    pub identity: Identity,
+    pub identity: ClusterIdentity,
     /// A pool that the common reading lacks may be newer than it, and gets a reading of its own, by name.
     pools: Lookup<Option<String>, Arc<Vec<Pool>>>,
     upgrades: Lookup<String, bool>,
@@ -37,7 +37,7 @@ pub struct Describer {
 }
 
 impl Describer {
-    pub fn new(api: &Arc<Arm>, retail: Option<Retail>, identity: Identity) -> Self {
+    pub fn new(api: &Arc<Arm>, retail: Option<Retail>, identity: ClusterIdentity) -> Self {
         let prices = |retail: Arc<Retail>| {
             PriceCache::new(Duration::from_hours(6), move |location: String| {
                 let retail = retail.clone();

@@ -11,14 +11,14 @@ const CLUSTER_TAG: &str = "cluster-autoscaler-name";
 const AKS_DOMAINS: [&str; 3] = [".azmk8s.io", ".aks.containerservice.azure.us", ".cx.prod.service.azk8s.cn"];
 
 /// What shows which cluster is ours.
-pub struct Identity {
+pub struct ClusterIdentity {
     name: Option<String>,
     host: String,
     /// The sets are chosen by their cluster's tag, which then says nothing new.
     is_chosen_by_tag: bool,
 }
 
-impl Identity {
+impl ClusterIdentity {
     pub fn new(options: &CloudOptions) -> Self {
         Self {
             name: options.cluster_name.clone(),

@@ -8,7 +8,7 @@ use plimsoll_model::{CloudError, CloudErrorKind};
 use plimsoll_provider::{Lookup, Pending, uncertain};
 use tokio::time::Instant;
 
-use super::Identity;
+use super::ClusterIdentity;
 use crate::api::{Cluster, Clusters, NodePool, Rest};
 use crate::reference::GroupRef;
 
@@ -32,7 +32,7 @@ pub struct Pools {
 }
 
 impl Pools {
-    pub fn new(api: &Arc<Rest>, identity: Identity) -> Self {
+    pub fn new(api: &Arc<Rest>, identity: ClusterIdentity) -> Self {
         let source = Arc::new((api.clone(), identity));
         let by_project =
             Lookup::new(&source, Duration::from_secs(50), |source, (project, _): (String, _)| async move {
@@ -71,7 +71,7 @@ impl Pools {
 }
 
 impl Reading {
-    fn new(listed: Clusters, identity: &Identity) -> Self {
+    fn new(listed: Clusters, identity: &ClusterIdentity) -> Self {
         let (ours, mut pools) = (identity.position(&listed).and_then(|at| listed.clusters.get(at)), BTreeMap::new());
         for cluster in listed.clusters.iter().filter(|_| ours.is_some() || listed.missing_zones.is_empty()) {
             for (pool, _) in cluster.pools() {

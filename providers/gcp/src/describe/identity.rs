@@ -6,13 +6,13 @@ use plimsoll_provider::ApiServer;
 use crate::api::{Cluster, Clusters};
 
 #[derive(Clone)]
-pub struct Identity {
+pub struct ClusterIdentity {
     /// `--cluster-name`
     pub name: Option<String>,
     pub api_server: ApiServer,
 }
 
-impl Identity {
+impl ClusterIdentity {
     /// The API server's identity overrides the flag. Names repeat between locations, so a name counts only if it is
     /// the only one of a whole list.
     pub fn position(&self, listed: &Clusters) -> Option<usize> {

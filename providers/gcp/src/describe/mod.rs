@@ -15,7 +15,7 @@ use std::time::Duration;
 use google_cloud_compute_v1::model::InstanceGroupManager;
 use google_cloud_compute_v1::model::instance_group_manager_instance_lifecycle_policy::DefaultActionOnFailure;
 use google_cloud_compute_v1::model::instance_group_manager_update_policy::{InstanceRedistributionType, Type};
-pub use identity::Identity;
+pub use identity::ClusterIdentity;
 pub use instances::{instance, outdated, summary, template_of};
 use plimsoll_model::{CloudError, CloudGroup, Name};
 use plimsoll_provider::{Lookup, Pending, uncertain};
@@ -40,7 +40,7 @@ pub struct Describer {
 }
 
 impl Describer {
-    pub fn new(compute: &Arc<Compute>, rest: &Arc<Rest>, identity: Identity) -> Self {
+    pub fn new(compute: &Arc<Compute>, rest: &Arc<Rest>, identity: ClusterIdentity) -> Self {
         Self {
             templates: Lookup::new(compute, Duration::from_mins(30), |api, url: String| async move {
                 Ok(Arc::new(InstanceTemplate::new(&api.template(&url).await?)))

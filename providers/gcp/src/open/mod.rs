@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use self::catalogue::Zones;
 use crate::api::{Compute, Rest};
-use crate::describe::{Describer, Identity};
+use crate::describe::{ClusterIdentity, Describer};
 use crate::groups::{InstanceGroups, has_taken};
 use crate::reference::Scope;
 
@@ -33,7 +33,7 @@ pub struct Gke {
     compute: Arc<Compute>,
     rest: Arc<Rest>,
     describer: Arc<Describer>,
-    identity: Identity,
+    identity: ClusterIdentity,
     /// The cluster is in one of these.
     projects: BTreeSet<String>,
     groups: InstanceGroups,
@@ -45,7 +45,7 @@ impl Gke {
         compute: &Arc<Compute>,
         rest: &Arc<Rest>,
         describer: &Arc<Describer>,
-        identity: Identity,
+        identity: ClusterIdentity,
         projects: BTreeSet<String>,
         lag: Duration,
     ) -> Self {
