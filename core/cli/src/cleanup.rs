@@ -224,7 +224,7 @@ impl Cleanup {
     /// user's, and must still hold if Plimsoll is started again.
     async fn status(&mut self, options: &Options) -> Result<(), Failure> {
         let general = &options.settings.general;
-        let key = ObjectKey::new(general.namespace.clone(), general.status_config_map.clone());
+        let key = general.status_map();
         let (target, (lease_key, lease)) = (ObjectRef::of(Kind::ConfigMap, &key), options.lease());
         let Some(map) = self.api.find(&target).await?.filter(|map| map["data"].get(MEMORY_KEY).is_some()) else {
             return Ok(());

@@ -31,7 +31,7 @@ pub struct StatusMap {
 
 impl StatusMap {
     pub fn new(api: &Api, general: &GeneralSettings) -> Self {
-        let key = ObjectKey::new(general.namespace.clone(), general.status_config_map.clone());
+        let key = general.status_map();
         Self { api: api.clone(), key, warning: Mutex::default() }
     }
 

@@ -202,6 +202,11 @@ impl CloudError {
     pub fn new(kind: CloudErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
     }
+
+    /// Returns whether the same call would be refused again, however long the caller waited.
+    pub fn is_lasting(&self) -> bool {
+        matches!(self.kind, CloudErrorKind::Denied | CloudErrorKind::Rejected)
+    }
 }
 
 /// The failures that need different reactions.

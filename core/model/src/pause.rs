@@ -18,7 +18,7 @@ pub enum Pause {
 impl Cluster {
     /// A value that is not understood pauses scale-down, since whoever wrote it wanted something stopped.
     pub fn pause(&self, general: &GeneralSettings) -> (Pause, Option<Warning>) {
-        let key = ObjectKey::new(general.namespace.clone(), general.status_config_map.clone());
+        let key = general.status_map();
         let Some(value) = self.controls.get(&key).and_then(|controls| controls.paused.as_ref()) else {
             let is_unreadable = self.malformed.contains_key(&(Kind::ConfigMap, key));
             return (if is_unreadable { Pause::ScaleDown } else { Pause::Running }, None);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::autoscaling::PodSettings;
-use crate::{GroupSettings, Kind, Name};
+use crate::{GroupSettings, Kind, Name, ObjectKey};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
@@ -45,6 +45,11 @@ pub struct GeneralSettings {
 }
 
 impl GeneralSettings {
+    /// Returns the key of the ConfigMap that holds the status, the record and the pause.
+    pub fn status_map(&self) -> ObjectKey {
+        ObjectKey::new(self.namespace.clone(), self.status_config_map.clone())
+    }
+
     /// Returns whether the kind is read from a live cluster. Two autoscalers must not both answer a request, so some
     /// kinds wait for their flags.
     pub fn reads(&self, kind: Kind) -> bool {

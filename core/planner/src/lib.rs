@@ -20,7 +20,7 @@ mod state;
 mod step;
 
 pub use appraisal::Appraisal;
-pub use cost::{CostSplit, Lifetimes, Outlook, Share, Stay, TopOwner, top_owner};
+pub use cost::{CostSplit, LONGEST_SAVING, Lifetimes, Outlook, Share, Stay, TopOwner, top_owner};
 pub use input::*;
 pub use plan::*;
 pub use questions::{could_hold, explain_pod, nodes_for_one_more, room_on_new_node};

@@ -37,7 +37,7 @@ impl World {
     /// Sets or removes the `plimsoll.dev/paused` annotation of the status ConfigMap.
     pub fn pause(&mut self, value: Option<&str>) {
         let general = &self.shell.settings.general;
-        let key = ObjectKey::new(general.namespace.clone(), general.status_config_map.clone());
+        let key = general.status_map();
         self.api.put(Object::Controls(Controls { key, paused: value.map(Into::into), priorities: Vec::new() }));
     }
 

@@ -58,10 +58,6 @@ impl RecentWrites {
         Self { lag, groups: Mutex::default() }
     }
 
-    pub fn lag(&self) -> Duration {
-        self.lag
-    }
-
     /// Makes a group as read show every recorded write.
     pub fn correct(&self, name: &Name, group: &mut CloudGroup) {
         let mut groups = self.lock();

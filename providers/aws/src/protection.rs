@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance, LifecycleState};
 use plimsoll_model::{CloudError, CloudErrorKind};
-use plimsoll_provider::lock;
+use plimsoll_provider::{conflict, lock};
 
 use crate::api::AutoScaling;
 
@@ -65,7 +65,7 @@ impl Protection {
         let name = group.auto_scaling_group_name().unwrap_or_default();
         if group.instances().iter().any(|instance| is(instance, "Pending")) {
             let message = format!("the target of {name} stays until its starting instances can be protected");
-            return Err(CloudError::new(CloudErrorKind::Conflict, message));
+            return Err(conflict(message));
         }
         let hold = self.hold(name);
         let mut hold = hold.lock().await;

@@ -63,9 +63,7 @@ async fn describe(
     let late = |_| uncertain(format!("the {} {} was not read in time", reference.kind, reference.name));
     let (infrastructure, lack) = match read.await.map_err(late)? {
         Ok(found) => (found, format!("the {} has no status.capacity", reference.kind)),
-        Err(error) if matches!(error.kind, CloudErrorKind::Denied | CloudErrorKind::Rejected) => {
-            (Infrastructure::default(), error.message)
-        }
+        Err(error) if error.is_lasting() => (Infrastructure::default(), error.message),
         // A template that changed with each passing failure would make the group's nodes seem to have drifted.
         Err(error) => return Err(error),
     };

@@ -10,7 +10,7 @@ use plimsoll_model::{
     CloudError, CloudErrorKind, CloudGroup, Instance, InstanceId, InstanceState, Listing, Name, Order,
 };
 use plimsoll_provider::pools::order_mark;
-use plimsoll_provider::{Members, RecentWrites, lock, partly, rejected, unfilled};
+use plimsoll_provider::{Members, RecentWrites, conflict, lock, partly, rejected, unfilled};
 use tokio::time::Instant;
 
 use crate::api::{Change, Compute};
@@ -206,7 +206,7 @@ impl InstanceGroups {
             return Ok(());
         }
         let message = format!("{name} does not list all of its instances yet, and only a named one can be given up");
-        Err(CloudError::new(CloudErrorKind::Conflict, message))
+        Err(conflict(message))
     }
 
     pub async fn is_empty(&self, name: &Name) -> Result<bool, CloudError> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use plimsoll_model::{CloudError, CloudErrorKind};
+use plimsoll_provider::conflict;
 use serde::Deserialize;
 
 use crate::api::{Change, Compute, failure};
@@ -68,7 +69,7 @@ pub async fn prepare(api: &Compute, place: &GroupRef, listed: &BTreeSet<&str>) -
         own_requests(api, place).await?.into_iter().partition(|own| own.is_active());
     if active.iter().flat_map(ResizeRequest::instances).any(|name| !listed.contains(name)) {
         let message = format!("{} does not list the instances of its last resize request yet", place.name);
-        return Err(CloudError::new(CloudErrorKind::Conflict, message));
+        return Err(conflict(message));
     }
     ended.sort_by_key(|own| own.failure().is_none());
     for request in ended.iter().take(MOST_DELETIONS) {

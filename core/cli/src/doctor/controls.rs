@@ -28,7 +28,7 @@ async fn priorities(api: &Api, settings: &Settings) -> Result<Vec<Finding>, Fail
 }
 
 async fn status(api: &Api, settings: &Settings) -> Result<Vec<Finding>, Failure> {
-    let key = ObjectKey::new(settings.general.namespace.clone(), settings.general.status_config_map.clone());
+    let key = settings.general.status_map();
     let (map, mut cluster) = (api.find(&ObjectRef::of(Kind::ConfigMap, &key)).await?, Cluster::default());
     if let Some(map) = &map {
         cluster.apply(Change::Put(translate(Kind::ConfigMap, &map.to_string()).object));

@@ -42,8 +42,7 @@ pub async fn find_other_autoscalers(
         })
         .collect();
     let counts = |other: &OtherAutoscaler| !other.is_plimsoll || other.config_map != own.config_map;
-    let places = [general, &GeneralSettings::default()]
-        .map(|general| ObjectKey::new(general.namespace.clone(), general.status_config_map.clone()));
+    let places = [general, &GeneralSettings::default()].map(GeneralSettings::status_map);
     for key in BTreeSet::from(places) {
         match api.find(&ObjectRef::of(Kind::ConfigMap, &key)).await {
             Ok(map) => {

@@ -209,7 +209,7 @@ impl Renderer<'_> {
 
     fn on_status(&self, reason: &'static str) -> Topic {
         let general = &self.reports.options.settings.general;
-        let key = ObjectKey::new(general.namespace.clone(), general.status_config_map.clone());
+        let key = general.status_map();
         Topic { kind: About::Cluster(Kind::ConfigMap), key, uid: None, reason, is_warning: false }
     }
 

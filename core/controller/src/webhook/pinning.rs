@@ -92,8 +92,7 @@ impl Pinning {
     async fn read(&self, pod: &Pod) -> Result<Cluster, Failure> {
         let mut cluster = Cluster::default();
         let owner = pod.owner.as_ref().and_then(|own| Some((Kind::named(&own.kind)?, &own.name)));
-        // A Volcano Job has no count of replicas to read.
-        if let Some((kind, name)) = owner.filter(|(kind, _)| *kind != Kind::VolcanoJob) {
+        if let Some((kind, name)) = owner.filter(|(kind, _)| kind.is_workload()) {
             self.add(kind, &pod.key.sibling(name), &mut cluster).await?;
         }
         let Some(controller) = cluster.controller_of(pod).filter(|own| own.kind != Kind::StatefulSet).cloned() else {

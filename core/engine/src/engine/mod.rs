@@ -138,8 +138,7 @@ impl Engine {
             return;
         }
         let record = memory.map(Record::parse).transpose().unwrap_or_else(|error| {
-            let general = &self.settings.general;
-            let key = ObjectKey::new(general.namespace.clone(), general.status_config_map.clone());
+            let key = self.settings.general.status_map();
             self.out.notify(Notice::Warning(Warning::new(Kind::ConfigMap, key, error.to_string())));
             None
         });

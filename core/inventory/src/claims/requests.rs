@@ -127,8 +127,7 @@ impl Requests {
     }
 
     pub fn on_withdrawn(&mut self, error: Option<&CloudError>) {
-        let is_lasting = |error: &&CloudError| matches!(error.kind, CloudErrorKind::Denied | CloudErrorKind::Rejected);
-        self.withdrawal_error = error.filter(is_lasting).cloned();
+        self.withdrawal_error = error.filter(|error| error.is_lasting()).cloned();
     }
 
     pub fn warning(&self, group: &Group) -> Option<Warning> {

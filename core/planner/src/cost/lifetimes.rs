@@ -20,7 +20,7 @@ pub struct Lifetimes {
 pub struct Stay {
     /// The share of their requests that is not of jobs which end soon.
     pub lasting: f64,
-    /// The hours for which the one that stays longest does.
+    /// The hours for which the one that stays longest does, up to [`super::LONGEST_SAVING`].
     pub hours: f64,
 }
 

@@ -26,7 +26,7 @@ const LEAST_PRICE: f64 = 1e-6;
 /// Pods that have just been moved are moved again only for this many times the least saving.
 const REPEAT_MOVE_FACTOR: f64 = 5.0;
 /// A saving is counted on for at most this many hours.
-const LONGEST_SAVING: f64 = 7.0 * 24.0;
+pub const LONGEST_SAVING: f64 = 7.0 * 24.0;
 /// An interruption comes at the cloud's time and heeds no budget, so it is taken to cost as much as this many evictions.
 const EVICTIONS_PER_INTERRUPTION: f64 = 30.0;
 const HOURS_IN_A_MONTH: f64 = 730.0;
@@ -123,9 +123,7 @@ impl CostModel {
             Some(prospect) => (weight * prospect.mean_pod, prospect.turnover),
             None => (weight.min(1.0) * self.of_launch(offering).amount(), 0.0),
         };
-        worth
-            * self.eviction_cost
-            * turnover.max(1.0 / stay.map_or(LONGEST_SAVING, |own| own.hours.min(LONGEST_SAVING)))
+        worth * self.eviction_cost * turnover.max(1.0 / stay.map_or(LONGEST_SAVING, |own| own.hours))
     }
 
     /// Returns what a new node costs over the horizon. It is paid for until its last pod has gone, and each of these

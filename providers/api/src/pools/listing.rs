@@ -63,7 +63,7 @@ impl<C: PoolCloud> Pools<C> {
                 }
                 group.warnings.extend(catalogue.warnings.iter().cloned());
             }
-            Err(error) if matches!(error.kind, CloudErrorKind::Denied | CloudErrorKind::Rejected) => {
+            Err(error) if error.is_lasting() => {
                 group.no_growth = Some(error.message.clone());
             }
             Err(error) => return Err(error.clone()),

@@ -111,8 +111,7 @@ impl Router {
             return Ok(Listing::new());
         }
         let listed = launcher.list(open).await;
-        let is_refusal = |error: &CloudError| matches!(error.kind, CloudErrorKind::Denied | CloudErrorKind::Rejected);
-        self.known().refused = (is_idle && listed.as_ref().is_err_and(is_refusal)).then(Instant::now);
+        self.known().refused = (is_idle && listed.as_ref().is_err_and(CloudError::is_lasting)).then(Instant::now);
         listed
     }
 

@@ -74,7 +74,7 @@ impl Describer {
         let nodegroup = nodegroup.map_err(|Pending| uncertain("its EKS node group is still being read"))?;
         let nodegroup = nodegroup.unwrap_or_else(|error| {
             group.warnings.push(format!("the labels, taints and tags of its EKS node group are unknown: {error}"));
-            if !matches!(error.kind, CloudErrorKind::Denied | CloudErrorKind::Rejected) {
+            if !error.is_lasting() {
                 let why = "its EKS node group, which may be upgrading or forbid removals, cannot be read";
                 group.no_removal.get_or_insert(format!("{why}: {error}"));
             }
@@ -127,6 +127,7 @@ impl Describer {
             }
             // While it is unknown whether an upgrade is under way, no node is removed.
             Err(Pending) | Ok(Err(CloudError { kind: CloudErrorKind::Throttled(_), .. })) => true,
+            // An imitation of AWS that lacks the call answers it with a server error, for ever.
             Ok(Err(_)) => false,
         }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use plimsoll_model::{CloudError, CloudGroup, Listing, Name, OpenGroups, OpenListing, OpenSpec, Shortfall, keys};
 use plimsoll_provider::staying;
 
-use super::catalogue::{Catalogue, is_lasting};
+use super::catalogue::Catalogue;
 use super::members::Member;
 use super::no_like;
 use crate::user_data::Registration;
@@ -43,7 +43,7 @@ pub fn assemble(
                 open.free_addresses = catalogue.free_addresses();
             }
             // Its nodes can still be removed.
-            Some((_, Err(error))) if is_lasting(&error) => group.no_growth = Some(error.message),
+            Some((_, Err(error))) if error.is_lasting() => group.no_growth = Some(error.message),
             Some((_, Err(error))) => return Err(error),
             None => {
                 let why = "its NodeGroup is gone; create it again, or drain its nodes and terminate their instances";

@@ -20,7 +20,7 @@ use plimsoll_model::{CloudError, Commitment, InstanceId, InstanceState, Listing,
 use plimsoll_provider::{Launcher, lock, rejected, retry_once, uncertain};
 use tokio::sync::Semaphore;
 
-use self::catalogue::{Catalogue, Catalogues, is_lasting};
+use self::catalogue::{Catalogue, Catalogues};
 use self::members::Member;
 use self::recent::RecentChanges;
 use self::source::Finder;
@@ -156,7 +156,7 @@ impl Launcher for Fleets {
             match self.terminate_together(ids).await {
                 Ok(()) => done += ids.len(),
                 // One instance that is unknown or protected fails the call for all.
-                Err(error) if ids.len() > 1 && is_lasting(&error) => {
+                Err(error) if ids.len() > 1 && error.is_lasting() => {
                     for id in ids {
                         match self.terminate_together(&[id]).await {
                             Ok(()) => done += 1,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use azure_core_legacy::Method;
 use plimsoll_model::{CloudError, CloudErrorKind};
-use plimsoll_provider::{rejected, uncertain};
+use plimsoll_provider::{conflict, rejected, uncertain};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -184,7 +184,7 @@ impl Arm {
             Err(CloudError { kind: CloudErrorKind::Rejected, .. }) => {}
             Err(error) => return Err(error),
             Ok(_) => {
-                return Err(CloudError::new(CloudErrorKind::Conflict, format!("the node pool {} exists", pool.name)));
+                return Err(conflict(format!("the node pool {} exists", pool.name)));
             }
         }
         let (url, body) = (self.pool_url(pool, "")?, json!({"properties": properties}));

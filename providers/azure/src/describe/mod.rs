@@ -68,7 +68,7 @@ impl Describer {
                 let refusal = foreign.or_else(|| pool_refusal(pool.as_ref()?));
                 (pool, refusal)
             }
-            Err(error) if matches!(error.kind, CloudErrorKind::Denied | CloudErrorKind::Rejected) => {
+            Err(error) if error.is_lasting() => {
                 (None, Some(format!("only AKS may resize it, and its node pool cannot be read: {error}")))
             }
             Err(error) => return Err(error),

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use plimsoll_model::{CloudError, CloudErrorKind, FailureScope, InstanceId, Name, OpenSpec, Order};
-use plimsoll_provider::Lookup;
 use plimsoll_provider::pools::{Catalogue, NewPool, NodePool, PoolCloud, Survey};
+use plimsoll_provider::{Lookup, conflict};
 use serde_json::Value;
 
 use crate::api::{Arm, Pool, Reservation};
@@ -89,7 +89,7 @@ impl PoolCloud for Aks {
         };
         match read.filter(|read| read.pool.count == Some(0) && read.pool.is_idle()) {
             Some(read) => self.api.delete_pool(&read).await,
-            None => Err(CloudError::new(CloudErrorKind::Conflict, "it has machines, or AKS counts some")),
+            None => Err(conflict("it has machines, or AKS counts some")),
         }
     }
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 use azure_mgmt_compute::models::VirtualMachineScaleSet;
 use futures::future::{OptionFuture, join_all};
 use plimsoll_model::{CloudError, CloudErrorKind, CloudGroup, InstanceId, Listing, Name};
-use plimsoll_provider::{Members, RecentWrites, lock, rejected, unfilled};
+use plimsoll_provider::{Members, RecentWrites, conflict, lock, rejected, unfilled};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
@@ -248,7 +248,7 @@ impl ScaleSets {
         }
         if !self.shortfalls.is_lasting(name, &fresh.set, &fresh.group) {
             let message = format!("{name} may still be making machines, so its capacity is not lowered yet");
-            return Err(CloudError::new(CloudErrorKind::Conflict, message));
+            return Err(conflict(message));
         }
         self.resize(name, &fresh, to).await
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use plimsoll_model::{CloudError, CloudErrorKind, CloudGroup, Name, Order};
 use plimsoll_provider::pools::order_mark;
-use plimsoll_provider::{rejected, staying};
+use plimsoll_provider::{conflict, rejected, staying};
 
 use super::ScaleSets;
 use super::writer::Fresh;
@@ -72,7 +72,7 @@ impl ScaleSets {
         let (read, lowered) = (pool_of(name, &fresh)?, target + awaited.saturating_sub(count));
         if !read.pool.is_idle() || lowered < staying(&fresh.group) {
             let message = format!("{name} may still be making machines, so its count is not lowered yet");
-            return Err(CloudError::new(CloudErrorKind::Conflict, message));
+            return Err(conflict(message));
         }
         self.api.scale_pool(read, lowered).await.map(|operation| self.operations.follow_resize(name, operation, None))
     }

@@ -2,7 +2,7 @@
 
 use azure_mgmt_compute::models::VirtualMachineScaleSet;
 use plimsoll_model::{CloudError, CloudErrorKind, CloudGroup};
-use plimsoll_provider::{rejected, staying};
+use plimsoll_provider::{conflict, rejected, staying};
 
 use super::count::Deallocated;
 use crate::api::scale_set::name;
@@ -65,7 +65,7 @@ impl Fresh {
                  right, run `az aks nodepool scale --node-count {from}`",
                 pool.name
             );
-            return Err(CloudError::new(CloudErrorKind::Conflict, message));
+            return Err(conflict(message));
         }
         Ok(wanted.max(least))
     }

@@ -52,9 +52,7 @@ impl Pools {
         for newcomer in [None, Some(place.clone())] {
             let reading = match self.by_project.get((place.project.clone(), newcomer), deadline).await {
                 Ok(Ok(reading)) => reading,
-                Ok(Err(CloudError { kind: CloudErrorKind::Denied | CloudErrorKind::Rejected, message })) => {
-                    return unknown(message);
-                }
+                Ok(Err(error)) if error.is_lasting() => return unknown(error.message),
                 Ok(Err(error)) => return Err(error),
                 Err(Pending) => return Err(uncertain("its GKE node pool is still being read")),
             };

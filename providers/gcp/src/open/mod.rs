@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use plimsoll_model::{CloudError, CloudErrorKind, Commitment, FailureScope, InstanceId, Name, OpenSpec, Order};
+use plimsoll_provider::conflict;
 use plimsoll_provider::pools::{Catalogue, NewPool, NodePool, PoolCloud, Survey};
 use serde_json::Value;
 
@@ -95,7 +96,7 @@ impl PoolCloud for Gke {
     async fn remove(&self, survey: &Survey, pool: &NodePool) -> Result<(), CloudError> {
         for group in pool.groups.keys() {
             if !self.groups.is_empty(group).await? {
-                return Err(CloudError::new(CloudErrorKind::Conflict, format!("{group} is no longer empty")));
+                return Err(conflict(format!("{group} is no longer empty")));
             }
         }
         self.rest.delete_pool(&survey.path, &pool.name).await

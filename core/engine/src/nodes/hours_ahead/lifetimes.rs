@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use plimsoll_model::clock::{Moment, Now};
 use plimsoll_model::{Change, Cluster, Kind, Name, Object, Pod, Price, Time};
-use plimsoll_planner::{Lifetimes, Stay, TopOwner, top_owner};
+use plimsoll_planner::{LONGEST_SAVING, Lifetimes, Stay, TopOwner, top_owner};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// The running pods are counted this often.
@@ -25,7 +25,6 @@ const SHORT: f64 = 1.0;
 /// An owner's new pods count as short jobs if at least this share of them is.
 const SHORT_SHARE: f64 = 0.8;
 /// No pod is expected to stay for more than this many hours.
-const LONGEST_STAY: f64 = 7.0 * 24.0;
 const MOST_OWNERS: usize = 5000;
 
 #[derive(Clone, Copy, Default)]
@@ -125,7 +124,7 @@ impl LifetimeEstimator {
             *all += worth;
             *lasting += if is_a_job(pod) { worth * survival(rates, age, SHORT).0 } else { worth };
             let may_end = has_turnover || is_a_job(pod);
-            *hours = f64::max(*hours, if may_end { survival(rates, age, LONGEST_STAY).1 } else { LONGEST_STAY });
+            *hours = f64::max(*hours, if may_end { survival(rates, age, LONGEST_SAVING).1 } else { LONGEST_SAVING });
         }
         let stay = |(node, (all, lasting, hours)): (&Name, (f64, f64, f64))| {
             (all > 0.0 && cluster.nodes.contains_key(node))

@@ -110,7 +110,7 @@ impl Catalogues {
         for (like, catalogue) in &renewed {
             match catalogue {
                 Ok(catalogue) => drop(listed.insert(like.clone(), catalogue.clone())),
-                Err(error) if is_lasting(error) => drop(listed.remove(like)),
+                Err(error) if error.is_lasting() => drop(listed.remove(like)),
                 Err(_) => {}
             }
         }
@@ -188,11 +188,6 @@ impl Catalogues {
         }
         (reserved, failure)
     }
-}
-
-/// Whether the failure will stay until someone changes something.
-pub fn is_lasting(error: &CloudError) -> bool {
-    matches!(error.kind, CloudErrorKind::Rejected | CloudErrorKind::Denied)
 }
 
 fn error_in(effect: &str, error: &CloudError) -> CloudError {

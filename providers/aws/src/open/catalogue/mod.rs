@@ -11,7 +11,7 @@ use plimsoll_model::{
     CapacityType, CloudError, InstanceType, InterruptionRate, Labels, Name, OfferingKey, Price, TypeOffering, keys,
 };
 
-pub use self::cache::{Catalogues, is_lasting};
+pub use self::cache::Catalogues;
 use self::images::Images;
 use self::node::{PodLimit, describe};
 use super::source::Source;
