@@ -37,7 +37,7 @@ impl Api {
     pub fn new(mut config: kube::Config) -> Result<Self, Error> {
         // A repeated write is the engine's decision, and a 429 on an eviction is an answer.
         config.default_retry = false;
-        let url = config.cluster_url.to_string();
+        let url = without_credentials(&config.cluster_url);
         let client = config.try_into().map_err(|error: kube::Error| Error::Credentials(error.to_string()))?;
         Ok(Self { client, url })
     }
@@ -214,4 +214,22 @@ async fn text_of(mut body: impl AsyncBufRead + Unpin) -> Result<String, Failure>
     let mut text = String::new();
     body.read_to_string(&mut text).await.map_err(Failure::unanswered)?;
     Ok(text)
+}
+
+/// A server's URL may hold a password, and errors show the URL.
+fn without_credentials(url: &http::Uri) -> String {
+    let (scheme, port) = (url.scheme_str().unwrap_or("https"), url.port().map(|port| format!(":{port}")));
+    format!("{scheme}://{}{}{}", url.host().unwrap_or_default(), port.unwrap_or_default(), url.path())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_in_the_servers_url_is_not_shown() {
+        let shown = |url: &str| without_credentials(&url.parse().unwrap());
+        assert_eq!(shown("https://user:secret@127.0.0.1:6443/k8s?token=secret"), "https://127.0.0.1:6443/k8s");
+        assert_eq!(shown("http://[::1]"), "http://[::1]/");
+    }
 }
