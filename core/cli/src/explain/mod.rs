@@ -42,6 +42,7 @@ fn yield_namespace(arg: Arg) -> Arg {
 
 pub async fn explain(args: ExplainArgs) -> Result<()> {
     let mut options = args.flags.options()?;
+    options.all_warnings().for_each(output::warn);
     let subject = args.subject.join("/");
     let unknown = || {
         BadFlag(format!(

@@ -69,7 +69,7 @@ pub fn demo(args: DemoArgs) -> Result<()> {
 
 impl DemoArgs {
     fn show(&self, input: Input, with_timeline: bool) -> Result<()> {
-        self.flags.options()?.warnings.iter().for_each(output::warn);
+        self.flags.options()?.all_warnings().for_each(output::warn);
         let scenario = Scenario::new(input, &self.flags, &self.compare)?;
         scenario.warnings.iter().for_each(output::warn_about);
         // A path that cannot be written should not cost a long run first.
