@@ -34,6 +34,8 @@ const WORKLOAD: Vocabulary = Vocabulary { settings: &[SURGE], written: &[SURGED_
 /// Settings whose value is `true` or `false`.
 const SWITCHES: [&str; 8] =
     [SURGE, SAFE_TO_EVICT, BUSY, SCALE_UP, DAEMON_POD, EVICT_DAEMON, NO_SCALE_DOWN, SCALE_DOWN_DISABLED];
+/// These permit an eviction, so their `true` must be in lower case.
+const PERMISSIONS: [&str; 3] = [SAFE_TO_EVICT, DAEMON_POD, EVICT_DAEMON];
 /// A key that is this many edits from a setting's is taken for a typing mistake.
 const MOST_SLIPS: usize = 2;
 
@@ -49,7 +51,9 @@ impl Vocabulary {
 
     fn judge_annotation(&self, key: &str, value: &str) -> Option<String> {
         if self.settings.contains(&key) {
-            let is_understood = ["true", "false", "on-completion"].iter().any(|word| value.eq_ignore_ascii_case(word));
+            let says = |word: &str| value.eq_ignore_ascii_case(word);
+            let is_true = if PERMISSIONS.contains(&key) { value == "true" } else { says("true") };
+            let is_understood = is_true || says("false") || (key == SAFE_TO_EVICT && says("on-completion"));
             let shown: String = value.chars().take(80).collect();
             if key == keys::MIN_ON_DEMAND && value.parse::<Share>().is_err() {
                 return Some(format!(
