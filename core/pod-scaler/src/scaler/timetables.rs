@@ -26,7 +26,10 @@ pub(super) fn predict<'a>(
 ) {
     // What an autoscaler of the same target has predicted is not predicted again.
     let mut planned = BTreeMap::<_, u32>::new();
-    planned.extend(decisions.verdicts.iter().map(|own| (own.target.identity(), own.expected)));
+    for verdict in &decisions.verdicts {
+        let most = planned.entry(verdict.target.identity()).or_default();
+        *most = verdict.expected.max(*most);
+    }
     let mut pods = PodsByOwner::default();
     for (id, timetable) in timetables {
         let missing = match timetable {
