@@ -87,7 +87,8 @@ async fn earlier_runs(plane: &ControlPlane) {
     };
     let spec =
         json!({"schedule": "* * * * *", "suspend": true, "concurrencyPolicy": "Forbid", "jobTemplate": job("reports")});
-    plane.create(&format!("{BATCH}/cronjobs"), &json!({"metadata": {"name": "reports"}, "spec": spec})).await;
+    let cron_job =
+        plane.create(&format!("{BATCH}/cronjobs"), &json!({"metadata": {"name": "reports"}, "spec": spec})).await;
     for (kind, name) in [("CronJob", "reports"), ("Job", "migrate")] {
         let target = json!({"apiVersion": "batch/v1", "kind": kind, "name": name});
         size(plane, target, json!({"updatePolicy": {"updateMode": "Initial"}})).await;
@@ -107,6 +108,13 @@ async fn earlier_runs(plane: &ControlPlane) {
     for name in ["migrate", "reports"] {
         assert!(is_sized(&wait_for_pods(plane, name, 1, |_| true).await[0]), "{name}");
     }
+
+    // This is the Job that `kubectl create job --from=cronjob/reports by-hand` makes.
+    let (mut by_hand, uid) = (job("reports"), &cron_job["metadata"]["uid"]);
+    let owner = json!({"apiVersion": "batch/v1", "kind": "CronJob", "name": "reports", "uid": uid, "controller": true});
+    by_hand["metadata"] = json!({"name": "by-hand", "ownerReferences": [owner]});
+    plane.create(&format!("{BATCH}/jobs"), &by_hand).await;
+    assert!(wait_for_pods(plane, "reports", 2, |_| true).await.iter().all(is_sized));
 }
 
 /// The test writes the status that a kubelet would. `real_nodes` has a kubelet do it.

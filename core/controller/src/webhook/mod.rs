@@ -2,6 +2,7 @@
 //! registers it.
 
 mod certificate;
+mod owners;
 mod patch;
 mod pinning;
 mod registration;

@@ -11,7 +11,8 @@ use plimsoll_model::{Cluster, Kind, ObjectKey, Pod, Requirement, Siblings, Workl
 use plimsoll_objects::translate;
 use tokio::time::{Instant, sleep};
 
-use crate::api::{Api, Collection, Failure, ObjectRef, Page, within};
+use super::owners::add;
+use crate::api::{Api, Collection, Failure, Page, within};
 use crate::logging::WarnOnce;
 
 /// The API server waits three seconds for the webhook.
@@ -21,7 +22,7 @@ const STORING: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(50);
 
 pub struct Pinning {
-    api: Api,
+    pub api: Api,
     /// The controllers whose pods are being admitted, each with the time of its last one.
     controllers: Mutex<HashMap<String, (Instant, SharedAdmissions)>>,
     warning: WarnOnce,
@@ -93,13 +94,13 @@ impl Pinning {
         let mut cluster = Cluster::default();
         let owner = pod.owner.as_ref().and_then(|own| Some((Kind::named(&own.kind)?, &own.name)));
         if let Some((kind, name)) = owner.filter(|(kind, _)| kind.is_workload()) {
-            self.add(kind, &pod.key.sibling(name), &mut cluster).await?;
+            add(&self.api, kind, &pod.key.sibling(name), &mut cluster).await?;
         }
         let Some(controller) = cluster.controller_of(pod).filter(|own| own.kind != Kind::StatefulSet).cloned() else {
             return Ok(cluster);
         };
         if let Some(owner) = controller.owner.filter(|owner| owner.kind == "Deployment") {
-            self.add(Kind::Deployment, &pod.key.sibling(&owner.name), &mut cluster).await?;
+            add(&self.api, Kind::Deployment, &pod.key.sibling(&owner.name), &mut cluster).await?;
         }
         let mut selector = controller.selector.unwrap_or_default();
         selector.0.push(Requirement::equals(keys::PINNED, "true"));
@@ -112,20 +113,9 @@ impl Pinning {
         }
         if cluster.deployment_of(pod).is_some_and(Workload::is_surged) {
             for node in BTreeSet::from_iter(cluster.pods.nodes().cloned()) {
-                self.add(Kind::Node, &ObjectKey::cluster_scoped(node), &mut cluster).await?;
+                add(&self.api, Kind::Node, &ObjectKey::cluster_scoped(node), &mut cluster).await?;
             }
         }
         Ok(cluster)
-    }
-
-    async fn add(&self, kind: Kind, key: &ObjectKey, cluster: &mut Cluster) -> Result<(), Failure> {
-        // Names come from the request, and go into a URL.
-        let is_plain = |text: &str| text.bytes().all(|own| own.is_ascii_alphanumeric() || b"-.".contains(&own));
-        if [&key.namespace, &key.name].into_iter().all(|name| is_plain(name) && !name.starts_with('.'))
-            && let Some(object) = self.api.find(&ObjectRef::of(kind, key)).await?
-        {
-            cluster.put(translate(kind, &object.to_string()).object);
-        }
-        Ok(())
     }
 }

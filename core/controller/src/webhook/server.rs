@@ -12,14 +12,14 @@ use axum_server::tls_rustls::RustlsConfig;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use plimsoll_engine::Sizers;
-use plimsoll_model::{Kind, Name, Object};
+use plimsoll_model::{Kind, Name, Object, Pod};
 use plimsoll_objects::translate;
 use serde_json::{Value, json};
 
 use super::certificate::Identity;
 use super::patch::PodPatch;
 use super::pinning::Pinning;
-use super::{PROBE, Webhook};
+use super::{PROBE, Webhook, owners};
 use crate::Error;
 use crate::api::Api;
 use crate::listen::listen;
@@ -99,7 +99,11 @@ async fn mutate(sizers: &Sizers, pinning: &Pinning, request: &Value) -> Option<V
     }
     pod.key.namespace = request["namespace"].as_str()?.into();
     let mut patch = PodPatch::of(raw);
-    patch.size(&pod, sizers);
+    let above = if sizers.needs_job_of(&pod) { owners::of_job(&pinning.api, &pod).await } else { None };
+    match above {
+        Some(owner) => patch.size(&Pod { owner: Some(owner), ..pod.clone() }, sizers),
+        None => patch.size(&pod, sizers),
+    }
     if pinning.pins(&pod, request["dryRun"] == true).await {
         patch.pin(&pod);
     }
