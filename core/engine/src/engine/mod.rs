@@ -19,7 +19,7 @@ use crate::outbox::Outbox;
 use crate::pods::PodScaling;
 use crate::{Action, Clock, Event, Notice, Status, Watches};
 
-/// Drains stand still while the watches are stale, and are given up if that lasts this long.
+/// While no plan can be made, drains stand still and new nodes stay closed. Both end if that lasts this long.
 const LONGEST_STALENESS: Duration = Duration::from_mins(1);
 const SHORTEST_SLEEP: Duration = Duration::from_millis(100);
 
@@ -38,6 +38,8 @@ pub struct Engine {
     /// Since when it has been in view without a long gap.
     observed_since: Time,
     has_planned: bool,
+    /// When this process last could have planned, or else began to lead.
+    could_plan_at: Moment,
     nodes: NodeScaling,
     pods: PodScaling,
     groups: GroupReader,
@@ -144,6 +146,7 @@ impl Engine {
         });
         self.restore(record.unwrap_or_default());
         self.pods.start_acting();
+        self.could_plan_at = self.now.at;
     }
 
     fn restore(&mut self, record: Record) {
@@ -167,7 +170,7 @@ impl Engine {
             if now.since(self.last_observed) > LONGEST_GAP {
                 self.restart_timers();
             }
-            self.last_observed = now;
+            (self.last_observed, self.could_plan_at) = (now, now);
             self.nodes.down.settle(context!(self), &self.nodes.cloud, &mut self.out);
             if now >= self.out.plan_timer.due(scan_interval) {
                 self.round();
@@ -185,6 +188,9 @@ impl Engine {
             }
         } else if let Some(error) = self.nodes.cloud.failure() {
             self.reporter.report_no_round(&Doubt::CloudUnlisted(error.clone()), &mut self.out);
+        }
+        if !can_plan && self.out.has_come(self.could_plan_at + LONGEST_STALENESS, now) {
+            self.nodes.down.open_nodes(context!(self));
         }
         self.nodes.down.settle(context!(self), &self.nodes.cloud, &mut self.out);
         self.nodes.down.markers.flush(self.settings.drain.max_soft_taints, now, &mut self.out);

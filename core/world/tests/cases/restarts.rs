@@ -29,6 +29,22 @@ fn a_crash_in_mid_drain_strands_no_node_and_lifts_no_other_cordon() {
 }
 
 #[test]
+fn a_leader_that_cannot_list_the_cloud_puts_back_a_draining_node_unless_it_is_empty() {
+    for is_empty in [false, true] {
+        let mut world = pair_with(|_| {});
+        if !is_empty {
+            world.add_app(App::new("web").cpu(500).on(["a-1", "a-1"]));
+        }
+        world.within(minutes(11), |world| world.is_draining("a-1"));
+        world.cloud_outage(hours(1));
+        world.crash(seconds(10));
+        world.run(seconds(80));
+        assert_eq!((world.is_draining("a-1"), world.is_unmarked("a-1")), (is_empty, !is_empty));
+        world.within(minutes(90), |world| world.target("a") == 1);
+    }
+}
+
+#[test]
 fn a_soft_taint_comes_off_a_needed_node_during_a_cooldown() {
     let mut world = pair_with(|_| {});
     world.run(minutes(5));

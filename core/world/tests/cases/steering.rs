@@ -73,6 +73,24 @@ fn a_crash_at_any_step_strands_nothing() {
 }
 
 #[test]
+fn nodes_open_although_no_plan_can_be_made() {
+    let outages: [fn(&mut World); 2] = [
+        |world| world.break_watches(seconds(0), hours(1)),
+        |world| {
+            world.cloud_outage(hours(1));
+            world.crash(seconds(10));
+        },
+    ];
+    for outage in outages {
+        let mut world = mixed_wave(|_| {});
+        world.within(minutes(2), |world| closed(world) == 150);
+        world.run(seconds(2));
+        outage(&mut world);
+        world.within(seconds(80), |world| closed(world) == 0);
+    }
+}
+
+#[test]
 fn a_pause_opens_every_node() {
     let mut world = mixed_wave(|_| {});
     world.within(minutes(2), |world| closed(world) == 150);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_inventory::{Cloud, Intent, NextStep, NodeStatus};
-use plimsoll_model::{KeepReason, Marks, Name, Node, NodeState, Stage};
+use plimsoll_model::{Condition, KeepReason, Marks, Name, Node, NodeState, Stage};
 
 use super::ScaleDown;
 use super::drain::Drain;
@@ -72,6 +72,26 @@ impl ScaleDown {
             }
         }
         self.inherited.retain(|node| context.state_of(node) == Some(NodeState::Gone));
+    }
+
+    /// Lifts the marks that keep pods off nodes, while no plan can be made that would. An earlier process may have
+    /// asked for the deletion of a node that it had emptied, so such a node stays closed.
+    pub fn open_nodes(&mut self, context: StepContext) {
+        let is_open = |marks: Marks| marks == Marks::default();
+        for node in context.cluster.nodes.values() {
+            let (name, stage) = (&node.name, self.markers.stage_of(node).unwrap_or(node.marks.stage));
+            let is_ours = self.markers.knows(node) || self.inherited.contains(name);
+            let is_going = self.drains.get(name).is_some() || self.interruptions.marks_of(name).is_some();
+            let has_workload = || context.cluster.pods.on_node(name).any(|pod| pod.is_active() && !pod.is_node_local());
+            let may_open = match stage {
+                Stage::InUse => true,
+                Stage::Draining(_) => context.is_current && node.condition == Condition::Ready && has_workload(),
+                Stage::Unneeded(_) | Stage::Replacing(_) | Stage::Abandoned => false,
+            };
+            if is_ours && !is_going && may_open && !self.markers.has_written(name, is_open) {
+                self.markers.want(node, Marks::default(), context.now.at);
+            }
+        }
     }
 
     fn marks_for(&self, node: &Node, in_use: Marks, context: StepContext) -> Marks {
