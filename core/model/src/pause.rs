@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cluster, GeneralSettings, Kind, ObjectKey, Warning};
+use crate::{Cluster, GeneralSettings, Kind, Warning};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum Pause {

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance, LifecycleState};
-use plimsoll_model::{CloudError, CloudErrorKind};
+use plimsoll_model::CloudError;
 use plimsoll_provider::{conflict, lock};
 
 use crate::api::AutoScaling;

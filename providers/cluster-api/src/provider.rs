@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{FutureExt, StreamExt};
-use plimsoll_model::{CloudError, CloudErrorKind, CloudGroup, InstanceId, Listing, Name};
+use plimsoll_model::{CloudError, CloudGroup, InstanceId, Listing, Name};
 use plimsoll_provider::{Provider, uncertain};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};

@@ -6,9 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use google_cloud_compute_v1::model::ManagedInstance;
-use plimsoll_model::{
-    CloudError, CloudErrorKind, CloudGroup, Instance, InstanceId, InstanceState, Listing, Name, Order,
-};
+use plimsoll_model::{CloudError, CloudGroup, Instance, InstanceId, InstanceState, Listing, Name, Order};
 use plimsoll_provider::pools::order_mark;
 use plimsoll_provider::{Members, RecentWrites, conflict, lock, partly, rejected, unfilled};
 use tokio::time::Instant;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use plimsoll_inventory::{Effects, Inventory};
 use plimsoll_model::clock::{Moment, Now};
-use plimsoll_model::{Cluster, Kind, ObjectKey, Pod, Settings, Time, Warning};
+use plimsoll_model::{Cluster, Kind, Pod, Settings, Time, Warning};
 
 use crate::dry_run::DryRun;
 use crate::groups::GroupReader;

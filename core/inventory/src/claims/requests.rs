@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use plimsoll_model::clock::Moment;
 use plimsoll_model::{
-    CloudError, CloudErrorKind, CloudGroup, CloudWrite, Kind, Name, NodeClaim, NodeState, OpenListing, Order, Warning,
+    CloudError, CloudGroup, CloudWrite, Kind, Name, NodeClaim, NodeState, OpenListing, Order, Warning,
 };
 
 use crate::backoffs::{Backoffs, FailedLaunch, LaunchError};

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use plimsoll_model::{
-    CloudError, CloudErrorKind, CloudGroup, InstanceState, InstanceType, Name, OfferingKey, OpenListing, OpenSpec,
-    Shortfall,
+    CloudError, CloudGroup, InstanceState, InstanceType, Name, OfferingKey, OpenListing, OpenSpec, Shortfall,
 };
 
 use super::marks::Revision;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use plimsoll_model::{CloudError, CloudErrorKind, CloudGroup, CloudWrite, Instance, Listing, Name, OpenGroups};
+use plimsoll_model::{CloudError, CloudGroup, CloudWrite, Instance, Listing, Name, OpenGroups};
 use tokio::time::Instant;
 
 use crate::{Launcher, Provider, lock, rejected, uncertain};

@@ -11,7 +11,7 @@ use std::time::Duration;
 use azure_mgmt_compute::models::{VirtualMachineScaleSet, upgrade_policy};
 pub use hints::{PRIORITY_LABEL, SPOT_LABEL, SYSTEM_LABEL};
 pub use instances::{add_instances, instance, parked, summary};
-use plimsoll_model::{CloudError, CloudErrorKind, CloudGroup, Price};
+use plimsoll_model::{CloudError, CloudGroup, Price};
 use plimsoll_provider::{Lookup, Pending, PriceCache, rejected, uncertain};
 pub use refusals::{ClusterIdentity, pool_refusal};
 use tokio::time::Instant;

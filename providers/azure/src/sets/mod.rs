@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use azure_mgmt_compute::models::VirtualMachineScaleSet;
 use futures::future::{OptionFuture, join_all};
-use plimsoll_model::{CloudError, CloudErrorKind, CloudGroup, InstanceId, Listing, Name};
+use plimsoll_model::{CloudError, CloudGroup, InstanceId, Listing, Name};
 use plimsoll_provider::{Members, RecentWrites, conflict, lock, rejected, unfilled};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_model::{CloudError, CloudErrorKind, CloudGroup, Name, Order};
+use plimsoll_model::{CloudError, CloudGroup, Name, Order};
 use plimsoll_provider::pools::order_mark;
 use plimsoll_provider::{conflict, rejected, staying};
 

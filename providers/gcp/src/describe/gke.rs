@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_model::{CloudError, CloudErrorKind};
+use plimsoll_model::CloudError;
 use plimsoll_provider::{Lookup, Pending, uncertain};
 use tokio::time::Instant;
 
