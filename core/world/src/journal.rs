@@ -92,9 +92,9 @@ pub struct Totals {
     /// The hours of the GPUs that were paid for, and of those that running pods requested or claimed.
     pub gpu_hours: f64,
     pub used_gpu_hours: f64,
-    /// The time from creation to binding, summed over pods.
+    /// The time from creation to binding or deletion, summed over pods.
     pub pending_seconds: f64,
-    /// The longest wait among the pods that have been bound.
+    /// The longest wait among the pods that have been bound, or deleted while they waited.
     pub longest_wait: Duration,
     /// The pods that the engine evicted, DaemonSet pods aside.
     pub evictions: u64,

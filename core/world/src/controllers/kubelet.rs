@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll_model::{Attachment, Kind, Name, Object, ObjectKey, Phase, Placement, Pod, Resources, Selector};
+use plimsoll_model::{Attachment, Kind, Name, Object, ObjectKey, Phase, Placement, Pod, Resources, Selector, Time};
 
 use crate::World;
 
@@ -74,10 +74,14 @@ impl World {
     pub(crate) fn bind(&mut self, key: &ObjectKey, node: &Name) {
         let Some(mut pod) = self.api.cluster.pods.get(key).cloned() else { return };
         (pod.placement, pod.started) = (Placement::Bound(node.clone()), Some(self.now()));
-        self.totals.longest_wait = self.totals.longest_wait.max(self.now().since(pod.created.max(self.start)));
+        self.end_wait(pod.created);
         self.attach_disk(&pod);
         self.start_pod(&pod);
         self.api.put(Object::Pod(pod));
+    }
+
+    fn end_wait(&mut self, created: Time) {
+        self.totals.longest_wait = self.totals.longest_wait.max(self.now().since(created.max(self.start)));
     }
 
     pub(crate) fn start_pod(&mut self, pod: &Pod) {
@@ -110,6 +114,9 @@ impl World {
         let Some(pod) = self.api.cluster.pods.get(key) else { return };
         let grace = grace.unwrap_or(pod.policy.grace_period);
         if pod.node().is_none() || pod.is_finished() || grace.is_zero() {
+            if self.api.queue.contains_key(key) {
+                self.end_wait(pod.created);
+            }
             return self.api.delete(Kind::Pod, key);
         }
         let PodBehaviour { stops_in, detaches_in, .. } = self.behaviour_of(pod);

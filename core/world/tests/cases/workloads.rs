@@ -65,3 +65,13 @@ fn a_job_ends_and_its_finished_pods_keep_no_node() {
     world.within(minutes(12), |world| world.running("a") == 0);
     assert_eq!((world.launched("a"), world.totals().evictions, world.pending()), (2, 0, 0));
 }
+
+#[test]
+fn a_pod_that_is_scaled_away_while_it_waits_counts_for_the_longest_wait() {
+    let mut world = cluster([]);
+    world.add_app(App::new("web").replicas(1));
+    world.run(minutes(20));
+    world.scale("web", 0);
+    world.run(minutes(5));
+    assert_eq!((world.pending(), world.totals().longest_wait.as_secs() / 60), (0, 20));
+}
