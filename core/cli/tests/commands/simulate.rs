@@ -128,3 +128,9 @@ fn the_scenario_and_not_the_flag_says_how_the_scheduler_scores() {
     }
     run("schedulerScoring: Tight", "").fails(2, &["spec.schedulerScoring", "LeastAllocated or MostAllocated"]);
 }
+
+#[test]
+fn an_owner_that_the_input_lacks_is_warned_of() {
+    let outcome = plimsoll("simulate examples/node-groups.yaml examples/cluster.yaml");
+    assert_holds(&outcome.stderr, &["it owns pods and is not in the input", "(likewise 3 others)"]);
+}

@@ -1,14 +1,15 @@
 //! Finds the loads and autoscalers that do not fit together, since a run would otherwise only show nothing happening.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_model::autoscaling::{Autoscaler, Goal, Horizontal, ScalingKind, Source, VpaMode};
-use plimsoll_model::{Name, Warning, Workload};
+use plimsoll_model::{Kind, Name, Pod, Warning, Workload};
 use plimsoll_world::{LoadKind, workload_of};
 
 use super::Scenario;
 use super::error::{FieldError, suggestion};
 use super::load::{UsageLoad, scalable};
+use crate::output::likewise;
 
 const MOST_PODS: u64 = 2_000_000;
 
@@ -19,7 +20,7 @@ fn sources(autoscaler: &Autoscaler) -> impl Iterator<Item = &Source> {
 impl Scenario {
     /// Returns warnings for what can run all the same.
     pub(super) fn check(&self) -> Result<Vec<Warning>, FieldError> {
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(self.check_owners());
         for load in &self.loads.usage {
             warnings.extend(self.check_load(load).map_err(|error| error.under(&load.field))?);
         }
@@ -34,6 +35,29 @@ impl Scenario {
         self.check_shared_series()?;
         self.check_size()?;
         Ok(warnings)
+    }
+
+    /// A plan takes an owner that the files lack on trust, but a run needs it to make the evicted pods again.
+    fn check_owners(&self) -> Option<Warning> {
+        let missing_owner = |pod: &Pod| {
+            let owner = pod.owner.as_ref()?;
+            let kinds = [Kind::ReplicaSet, Kind::StatefulSet, Kind::Job, Kind::ReplicationController];
+            let (kind, key) =
+                (Kind::named(&owner.kind).filter(|kind| kinds.contains(kind))?, pod.key.sibling(&owner.name));
+            let has = |kind: Kind| self.cluster.workloads.contains_key(&(kind, key.clone()));
+            // A Deployment with no ReplicaSet gets one of its own name.
+            let is_known = has(kind) || kind == Kind::ReplicaSet && has(Kind::Deployment);
+            (!is_known).then_some((kind, key))
+        };
+        let pods = self.cluster.pods.values().filter(|pod| pod.is_active() && !pod.is_node_local());
+        let missing: BTreeSet<_> = pods.filter_map(missing_owner).collect();
+        let (kind, key) = missing.first()?;
+        let message = format!(
+            "it owns pods and is not in the input, so the run takes it for deleted: its pods cannot be made again, \
+             and keep their nodes; add it to the input{}",
+            likewise(missing.len() - 1)
+        );
+        Some(Warning::new(*kind, key, message))
     }
 
     /// An autoscaler comes once for each run.
