@@ -34,8 +34,11 @@ const DEMO: &[u8] = include_bytes!("demo.yaml");
 #[derive(Args)]
 pub struct SimulateArgs {
     /// Files or directories, or - for standard input: manifests, and a Scenario with their load and faults
-    #[arg(required = true, value_name = "SCENARIO")]
+    #[arg(required_unless_present = "files", value_name = "SCENARIO")]
     paths: Vec<PathBuf>,
+    /// The same as a SCENARIO, and read after those; may be repeated
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    files: Vec<PathBuf>,
     /// List every decision, with its reason
     #[arg(long)]
     timeline: bool,
@@ -60,7 +63,8 @@ pub struct DemoArgs {
 }
 
 pub fn simulate(args: SimulateArgs) -> Result<()> {
-    args.common.show(Input::read(&args.paths, &[&KINDS[..], &karpenter::KINDS].concat())?, args.timeline)
+    let paths = [args.paths, args.files].concat();
+    args.common.show(Input::read(&paths, &[&KINDS[..], &karpenter::KINDS].concat())?, args.timeline)
 }
 
 pub fn demo(args: DemoArgs) -> Result<()> {

@@ -134,3 +134,12 @@ fn an_owner_that_the_input_lacks_is_warned_of() {
     let outcome = plimsoll("simulate examples/node-groups.yaml examples/cluster.yaml");
     assert_holds(&outcome.stderr, &["it owns pods and is not in the input", "(likewise 3 others)"]);
 }
+
+#[test]
+fn files_are_named_with_or_without_a_flag() {
+    let plain = plimsoll("simulate examples/node-groups.yaml examples/shop.yaml").text();
+    for files in [format!("{GROUPS} -f examples/shop.yaml"), "examples/node-groups.yaml -f examples/shop.yaml".into()] {
+        assert_eq!(plimsoll(&format!("simulate {files}")).text(), plain);
+    }
+    plimsoll("simulate").fails(2, &["SCENARIO"]);
+}
