@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll_model::{Condition, Name, ObjectKey, Pod, Price, Resources, Time, keys};
+use plimsoll_model::{Condition, Name, ObjectKey, Pod, Price, Resources, Time, WaitReason, keys};
 use plimsoll_planner::CostSplit;
 use plimsoll_world::{Load, Totals, World};
 
@@ -24,6 +24,8 @@ pub struct Run<'a> {
     pub samples: Vec<Sample>,
     pub events: Vec<Event>,
     pub pending_at_end: usize,
+    /// The first of those pods for which the engine has a reason.
+    pub left_pending: Option<(ObjectKey, WaitReason)>,
     pub cost_at_end: Price,
 }
 
@@ -113,6 +115,8 @@ pub fn play<'a>(scenario: &Scenario, variant: &'a Variant, advance: impl Fn(Dura
     let waited = |pod: &Pod| world.now().since(pod.created.max(scenario.start));
     totals.longest_wait = world.waiting().map(waited).fold(totals.longest_wait, Duration::max);
     let (pending_at_end, cost_at_end) = (world.pending(), world.cost_per_hour());
+    let with_reason = |pod: &Pod| Some((pod.key.clone(), world.engine()?.status().waiting.get(&pod.key)?.clone()));
+    let left_pending = world.waiting().find_map(with_reason);
     let scaling = scaling.finish(world.elapsed(), &mut timeline);
     Run {
         variant,
@@ -122,6 +126,7 @@ pub fn play<'a>(scenario: &Scenario, variant: &'a Variant, advance: impl Fn(Dura
         samples,
         events: timeline.finish(),
         pending_at_end,
+        left_pending,
         cost_at_end,
     }
 }

@@ -10,7 +10,8 @@ use crate::output::{Out, Safe, costs};
 const NARROWEST_TOPIC: usize = 7;
 
 pub fn write(out: &mut Out, scenario: &Scenario, runs: &[Run<'_>], with_timeline: bool) -> io::Result<()> {
-    out.heading(format_args!("{}: {}", scenario.name, scenario.outline()))?;
+    let zone = if with_timeline { ", times in UTC" } else { "" };
+    out.heading(format_args!("{}: {}{zone}", scenario.name, scenario.outline()))?;
     scenario.description.lines().try_for_each(|line| writeln!(out, "{}", Safe(line)))?;
     for run in runs.iter().filter(|_| with_timeline) {
         writeln!(out)?;
@@ -41,7 +42,22 @@ pub fn write(out: &mut Out, scenario: &Scenario, runs: &[Run<'_>], with_timeline
     }
     for run in runs {
         let of = if runs.len() > 1 { format!(": {}", run.variant.name) } else { String::new() };
+        write_pending(out, run, &of)?;
         costs::write(out, &format!("Where the money went{of}"), &run.costs, dollars)?;
     }
     Ok(())
+}
+
+fn write_pending(out: &mut Out, run: &Run<'_>, of: &str) -> io::Result<()> {
+    if run.pending_at_end == 0 {
+        return Ok(());
+    }
+    writeln!(out)?;
+    out.heading(format_args!("Pods left pending{of}"))?;
+    let Some((pod, reason)) = &run.left_pending else {
+        return writeln!(out, "  Their nodes may still be on the way. --timeline shows what was done for them.");
+    };
+    let lead = if run.pending_at_end > 1 { "Such as " } else { "" };
+    writeln!(out, "  {lead}{}: {}", Safe(pod), Safe(reason))?;
+    writeln!(out, "  To change that: {}", Safe(reason.remedy()))
 }

@@ -143,3 +143,10 @@ fn files_are_named_with_or_without_a_flag() {
     }
     plimsoll("simulate").fails(2, &["SCENARIO"]);
 }
+
+#[test]
+fn a_pod_left_pending_comes_with_its_reason_and_a_timeline_with_its_time_zone() {
+    plimsoll(&format!("simulate {CLUSTER}"))
+        .says(&["Pods left pending\n  default/import-0: no node group can take it"]);
+    plimsoll(&format!("simulate {CLUSTER} --timeline")).says(&["times in UTC"]);
+}
