@@ -60,6 +60,14 @@ impl Options {
         suspect_values
     }
 
+    /// Returns a warning for each flag that names a cloud's groups, for a command that asks no such cloud.
+    pub fn unread_group_flags(&self, why: &str) -> Vec<String> {
+        let CloudOptions { nodes, discovery, .. } = &self.cloud_options;
+        let flags = [("--nodes", nodes.is_empty()), ("--node-group-auto-discovery", discovery.is_empty())];
+        let given = flags.into_iter().filter(|(_, is_absent)| !is_absent);
+        given.map(|(flag, _)| format!("{flag} has no effect: {why}")).collect()
+    }
+
     /// Returns every warning that a command should print about its flags.
     pub fn all_warnings(&self) -> impl Iterator<Item = String> {
         self.warnings

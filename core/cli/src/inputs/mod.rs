@@ -25,6 +25,10 @@ use self::pods::PodInput;
 use self::snapshot::SnapshotRecord;
 use crate::clouds::Cloud;
 use crate::flags::Options;
+use crate::output;
+
+pub const GROUPS_ARE_IN_FILES: &str =
+    "the groups come from the files, where plimsoll.dev/min-size and max-size bound a NodeGroup";
 
 #[derive(Args)]
 pub struct Source {
@@ -63,6 +67,12 @@ pub struct Inputs {
 
 impl Source {
     pub async fn read(&self, options: &Options) -> Result<Inputs> {
+        let why_unread = match options.cloud {
+            _ if !self.files.is_empty() => Some(GROUPS_ARE_IN_FILES),
+            None => Some("no cloud is asked without --cloud-provider"),
+            Some(cloud) => cloud.is_local().then_some("this provider's groups are the cluster's NodeGroups"),
+        };
+        why_unread.into_iter().flat_map(|why| options.unread_group_flags(why)).for_each(output::warn);
         let mut inputs = if self.files.is_empty() {
             Inputs::live(options, &self.like, |_, _| {}).await?
         } else {

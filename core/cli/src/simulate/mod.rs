@@ -27,6 +27,7 @@ use rayon::prelude::*;
 use self::run::Run;
 use self::scenario::{KINDS, Scenario};
 use crate::flags::{Flags, hide_controller_flags};
+use crate::inputs::GROUPS_ARE_IN_FILES;
 use crate::output::{self, Format};
 
 const DEMO: &[u8] = include_bytes!("demo.yaml");
@@ -73,7 +74,8 @@ pub fn demo(args: DemoArgs) -> Result<()> {
 
 impl DemoArgs {
     fn show(&self, input: Input, with_timeline: bool) -> Result<()> {
-        self.flags.options()?.all_warnings().for_each(output::warn);
+        let options = self.flags.options()?;
+        options.all_warnings().chain(options.unread_group_flags(GROUPS_ARE_IN_FILES)).for_each(output::warn);
         let scenario = Scenario::new(input, &self.flags, &self.compare)?;
         scenario.warnings.iter().for_each(output::warn_about);
         // A path that cannot be written should not cost a long run first.

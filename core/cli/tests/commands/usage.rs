@@ -92,3 +92,13 @@ fn no_text_splits_a_line_of_the_log() {
     assert_holds(&log, &["fast-path has no effect", r"missing\u000aINFO forged\u000d\u2028"]);
     assert_eq!(log.lines().count(), 3, "{log}");
 }
+
+#[test]
+fn flags_that_name_a_clouds_groups_are_warned_of_beside_files() {
+    for command in ["plan", "explain node/general-1", "simulate"] {
+        let outcome =
+            plimsoll(&format!("{command} {CLUSTER} --nodes=0:1:general --node-group-auto-discovery=asg:tag=a"));
+        assert_holds(&outcome.stderr, &["--nodes has no effect", "--node-group-auto-discovery has no effect"]);
+        outcome.text();
+    }
+}
