@@ -77,6 +77,15 @@ pub fn hide_controller_flags(arg: Arg) -> Arg {
     if arg.get_help_heading() == Some("Controller") { arg.hide(true) } else { arg }
 }
 
+/// Also hides the flags that lead to a cluster, a cloud or Prometheus, since a simulation has its own.
+pub fn hide_outside_flags(arg: Arg) -> Arg {
+    let name = arg.get_id().as_str();
+    let is_outside = arg.get_help_heading() == Some("Cloud")
+        || name.starts_with("prometheus-")
+        || ["kubeconfig", "context", "kubernetes", "webhook-address", "webhook-url"].contains(&name);
+    if is_outside { arg.hide(true) } else { hide_controller_flags(arg) }
+}
+
 impl Flag {
     fn apply(&self, options: &mut Options, value: &str) -> Result<()> {
         match self.effect {

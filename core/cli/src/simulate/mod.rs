@@ -26,7 +26,7 @@ use rayon::prelude::*;
 
 use self::run::Run;
 use self::scenario::{KINDS, Scenario};
-use crate::flags::{Flags, hide_controller_flags};
+use crate::flags::{Flags, hide_outside_flags};
 use crate::inputs::GROUPS_ARE_IN_FILES;
 use crate::output::{self, Format};
 
@@ -48,7 +48,7 @@ pub struct SimulateArgs {
 }
 
 #[derive(Args)]
-#[command(mut_args = hide_controller_flags)]
+#[command(mut_args = hide_outside_flags)]
 pub struct DemoArgs {
     /// Also write a page of charts and decisions
     #[arg(long, value_name = "FILE.html")]

@@ -102,3 +102,15 @@ fn flags_that_name_a_clouds_groups_are_warned_of_beside_files() {
         outcome.text();
     }
 }
+
+#[test]
+fn a_simulation_accepts_the_flags_of_the_outside_and_does_not_list_them() {
+    for command in ["demo", "simulate"] {
+        let help = plimsoll(&format!("{command} --help")).text();
+        assert_holds(&help, &["--consolidation", "--hpa"]);
+        for flag in ["--kubeconfig", "--cloud-provider", "--prometheus-url", "--webhook-url", "--leader-elect"] {
+            assert!(!help.contains(flag), "{command} lists {flag}");
+        }
+    }
+    plimsoll(&format!("simulate {GROUPS} --kubeconfig=missing --cloud-provider=fake")).text();
+}
