@@ -12,10 +12,10 @@ use clap::{Arg, Args};
 use k8s_openapi::api::core::v1::Event;
 use plimsoll_controller::{Api, Collection};
 use plimsoll_model::autoscaling::{Id, ScalingKind};
-use plimsoll_model::{Kind, ObjectKey, Pause, nearest_spelling};
+use plimsoll_model::{Kind, ObjectKey, Pause, Settings, nearest_spelling};
 
 use crate::api::{select, text_at};
-use crate::flags::{BadFlag, Flags, hide_controller_flags};
+use crate::flags::{BadFlag, Flags, hide_controller_flags, settings_from};
 use crate::inputs::Source;
 use crate::output::{self, Safe};
 use crate::plan::Evaluation;
@@ -27,15 +27,18 @@ pub struct ExplainArgs {
     #[arg(value_name = "KIND/NAME", required = true, num_args = 1..=2)]
     subject: Vec<String>,
     /// The object's namespace [default: the kubeconfig's, else default]
-    #[arg(short = 'n', long = "namespace", value_name = "NAME")]
+    #[arg(short = 'n', value_name = "NAME")]
     object_namespace: Option<String>,
+    /// The same as -n. Beside -n it is the autoscaler's namespace, as in `run`
+    #[arg(long = "namespace", value_name = "NAME")]
+    either_namespace: Option<String>,
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
     flags: Flags,
 }
 
-/// Here `--namespace` means what it means to kubectl.
+/// Here `--namespace` on its own means what it means to kubectl.
 fn yield_namespace(arg: Arg) -> Arg {
     if arg.get_id() == "namespace" { arg.long("autoscaler-namespace") } else { hide_controller_flags(arg) }
 }
@@ -43,6 +46,11 @@ fn yield_namespace(arg: Arg) -> Arg {
 pub async fn explain(args: ExplainArgs) -> Result<()> {
     let mut options = args.flags.options()?;
     options.all_warnings().for_each(output::warn);
+    // A Deployment's arguments are pasted after `-n`, and their `--namespace` is the autoscaler's.
+    if let (Some(_), Some(own)) = (&args.object_namespace, &args.either_namespace) {
+        let base = settings_from(&[format!("--namespace={own}")], Settings::default())?;
+        options.settings = args.flags.tuning_over(base)?;
+    }
     let subject = args.subject.join("/");
     let unknown = || {
         BadFlag(format!(
@@ -68,7 +76,8 @@ pub async fn explain(args: ExplainArgs) -> Result<()> {
     let inputs = args.source.read(&options).await?;
     let usual = inputs.config.as_ref().map_or("default", |config| &config.default_namespace);
     // A plan names pods as NAMESPACE/NAME, and that should paste.
-    let (namespace, name) = name.split_once('/').unwrap_or((args.object_namespace.as_deref().unwrap_or(usual), name));
+    let named = args.object_namespace.as_deref().or(args.either_namespace.as_deref());
+    let (namespace, name) = name.split_once('/').unwrap_or((named.unwrap_or(usual), name));
     let key = if kind == "Node" { ObjectKey::cluster_scoped(name) } else { ObjectKey::new(namespace, name) };
 
     let evaluation = Evaluation::new(&inputs, &options.settings);

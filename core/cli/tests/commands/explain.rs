@@ -73,3 +73,20 @@ fn volcano_jobs_get_nodes_before_they_have_pods_as_far_as_their_queue_allows() {
         .says(&["capability of the Queue research in nvidia.com/gpu"]);
     assert_eq!(with_input("plan -f - -o json", &snapshot).json()["costPerHour"]["after"], 11.344);
 }
+
+#[test]
+fn the_long_namespace_flag_is_the_autoscalers_only_beside_the_short_one() {
+    let metadata =
+        json!({"namespace": "ops", "name": "cluster-autoscaler-status", "annotations": {"plimsoll.dev/paused": "all"}});
+    let input = list([json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})]);
+    for (flags, is_paused) in [
+        ("-n default --namespace=ops", true),
+        ("--namespace=default --autoscaler-namespace=ops", true),
+        ("-n default --namespace=ops --autoscaler-namespace=kube-system", false),
+        ("--namespace=default", false),
+    ] {
+        let text = with_input(&format!("explain pod/import-0 {CLUSTER} -f - {flags}"), &input).text();
+        assert_eq!(text.contains("At present"), is_paused, "{flags}: {text}");
+    }
+    plimsoll(&format!("explain pod/import-0 {CLUSTER} --namespace=ops")).fails(1, &["did you mean -n default?"]);
+}
