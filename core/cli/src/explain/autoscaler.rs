@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use plimsoll_model::autoscaling::{HpaMode, Id, PodSettings, ScalingKind, ScalingObject, VpaMode};
 
-use super::not_found;
+use super::{check_namesakes, not_found};
 use crate::output::{Out, Safe, counted};
 use crate::plan::Evaluation;
 
@@ -29,10 +29,11 @@ pub fn explain(out: &mut Out, evaluation: &Evaluation, id: &Id) -> Result<()> {
     let sizing = decisions.sizings.iter().find(|own| own.id == *id);
     if verdict.is_none() && sizing.is_none() {
         let known = input.objects.iter().filter_map(|object| match object {
-            ScalingObject::Autoscaler(own) if own.id.kind == id.kind => Some(own.id.key.to_string()),
+            ScalingObject::Autoscaler(own) if own.id.kind == id.kind => Some(&own.id.key),
             _ => None,
         });
-        let known: Vec<_> = known.collect();
+        check_namesakes(id.kind.as_str(), &id.key, known.clone())?;
+        let known: Vec<_> = known.map(ToString::to_string).collect();
         return Err(not_found(id.kind.as_str(), &id.key.to_string(), known.iter().map(String::as_str)));
     }
     let steps = |out: &mut Out, steps: &[String]| steps.iter().try_for_each(|step| writeln!(out, "  {}", Safe(step)));

@@ -6,7 +6,7 @@ use anyhow::Result;
 use plimsoll_model::{Kind, ObjectKey, RequestStage, Warning};
 use plimsoll_planner::plan;
 
-use super::not_found;
+use super::{check_namesakes, not_found};
 use crate::output::{Out, Safe};
 use crate::plan::{Evaluation, describe_room};
 
@@ -18,6 +18,7 @@ pub fn explain(out: &mut Out, evaluation: &Evaluation, kind: &str, key: &ObjectK
         None => cluster.pod_groups.keys().map(|(_, key)| key).collect(),
     };
     if !known.contains(&key) {
+        check_namesakes(kind, key, known.iter().copied())?;
         let neighbours = known.into_iter().filter(|own| own.namespace == key.namespace).map(|own| &*own.name);
         return Err(not_found(&format!("{kind} in {} named", Safe(&key.namespace)), &key.name, neighbours));
     }

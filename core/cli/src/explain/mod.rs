@@ -122,3 +122,11 @@ fn not_found<'a>(noun: &str, wanted: &str, known: impl IntoIterator<Item = &'a s
     let hint = nearest_spelling(wanted, known).map(|near| format!("; did you mean {}?", Safe(near)));
     anyhow!("there is no {noun} {}{}", Safe(wanted), hint.unwrap_or_default())
 }
+
+/// Fails with the right `-n` if an object that was not found has a namesake in another namespace.
+fn check_namesakes<'a>(noun: &str, key: &ObjectKey, known: impl IntoIterator<Item = &'a ObjectKey>) -> Result<()> {
+    match known.into_iter().find(|other| other.name == key.name && other.namespace != key.namespace) {
+        Some(other) => Err(anyhow!("there is no {noun} {}; did you mean -n {}?", Safe(key), Safe(&other.namespace))),
+        None => Ok(()),
+    }
+}

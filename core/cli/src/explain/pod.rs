@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use plimsoll_model::{Kind, Name, ObjectKey, Placement, Pod, PodClaim};
 use plimsoll_planner::{Plan, eviction_blocker, explain_pod, plan};
 
-use super::not_found;
+use super::{check_namesakes, not_found};
 use crate::output::{Out, Safe, hourly};
 use crate::plan::Evaluation;
 
@@ -16,9 +16,7 @@ pub fn explain(out: &mut Out, evaluation: &Evaluation, key: &ObjectKey) -> Resul
         return Ok(out.heading(format_args!("Pod {key} cannot be read, so it buys no node: {}.", malformed.message))?);
     }
     let Some(pod) = cluster.pods.get(key) else {
-        if let Some(namesake) = cluster.pods.keys().find(|other| other.name == key.name) {
-            bail!("there is no pod {}; did you mean -n {}?", Safe(key), Safe(&namesake.namespace));
-        }
+        check_namesakes("pod", key, cluster.pods.keys())?;
         let neighbours = cluster.pods.keys().filter(|other| other.namespace == key.namespace);
         return Err(not_found(
             &format!("pod in {} named", Safe(&key.namespace)),

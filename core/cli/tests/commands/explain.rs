@@ -40,6 +40,8 @@ fn an_unneeded_node_is_told_the_time_left() {
 fn a_wrong_name_gets_the_nearest_right_one() {
     plimsoll(&format!("explain node/generl-2 {CLUSTER}")).fails(1, &["did you mean general-2?"]);
     plimsoll(&format!("explain pod/db-0 -n shop {CLUSTER}")).fails(1, &["did you mean -n default?"]);
+    plimsoll("explain hpa/web -n shop -f examples/autoscaled.yaml").fails(1, &["did you mean -n default?"]);
+    plimsoll("explain podgroup/llama -n shop -f examples/volcano.yaml").fails(1, &["did you mean -n default?"]);
     plimsoll(&format!("explain service/db {CLUSTER}")).fails(2, &["pod/NAME", "node/NAME"]);
 }
 
