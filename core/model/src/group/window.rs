@@ -30,6 +30,7 @@ struct Span {
 
 const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 const MINUTES_IN_A_DAY: i32 = 24 * 60;
+const EXAMPLES: &str = "\"Mon-Fri 22:00-06:00 Europe/Berlin\" or \"Sat,Sun UTC\"";
 
 impl Window {
     pub fn is_open(&self, now: Time) -> bool {
@@ -63,23 +64,48 @@ impl Span {
         (self.days[day] && minute >= self.start) || (self.days[(day + 6) % 7] && minute < self.end)
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    fn parse(text: &str) -> Result<Self, BadValue> {
+        let incomplete = || BadValue::new(text.trim(), format!("days, hours and a time zone, such as {EXAMPLES}"));
         let mut words: Vec<_> = text.split_whitespace().collect();
-        let zone = TimeZoneDatabase::bundled().get(words.pop()?).ok()?;
-        let hours = words.pop_if(|word| word.contains(':'));
-        let (start, end) = match hours {
-            Some(hours) => hours.split_once('-').and_then(|(start, end)| minutes(start).zip(minutes(end)))?,
-            None if words.is_empty() => return None,
+        let last = words.pop().ok_or_else(incomplete)?;
+        let zone =
+            TimeZoneDatabase::bundled().get(last).map_err(|_| match is_like_hours(last) || days(last).is_ok() {
+                true => BadValue::new(text.trim(), "followed by a time zone, such as Europe/Berlin or UTC"),
+                false => BadValue::new(last, "a time zone such as Europe/Berlin or UTC"),
+            })?;
+        let (start, end) = match words.pop_if(|word| is_like_hours(word)) {
+            Some(range) => hours(range)?,
+            None if words.is_empty() => return Err(incomplete()),
             None => (0, MINUTES_IN_A_DAY),
         };
-        let mut days = [words.is_empty(); 7];
-        for range in words.concat().split_terminator(',') {
-            let (first, last) = range.split_once('-').unwrap_or((range, range));
-            let (first, last) = (day(first)?, day(last)?);
-            (0..=(last + 7 - first) % 7).for_each(|offset| days[(first + offset) % 7] = true);
-        }
-        (start != end).then_some(Self { days, start, end, zone })
+        let days = if words.is_empty() { [true; 7] } else { days(&words.concat())? };
+        Ok(Self { days, start, end, zone })
     }
+}
+
+fn is_like_hours(word: &str) -> bool {
+    word.contains(':') || word.starts_with(|first: char| first.is_ascii_digit())
+}
+
+fn hours(range: &str) -> Result<(i32, i32), BadValue> {
+    match range.split_once('-').and_then(|(start, end)| minutes(start).zip(minutes(end))) {
+        None => Err(BadValue::new(range, "a range of hours within 00:00-24:00, such as 08:00-18:00")),
+        Some((start, end)) if start == end => {
+            Err(BadValue::new(range, "a range of hours, since it ends as it begins; all day is 00:00-24:00"))
+        }
+        Some(both) => Ok(both),
+    }
+}
+
+fn days(list: &str) -> Result<[bool; 7], BadValue> {
+    let named = |name: &str| day(name).ok_or_else(|| BadValue::new(name, format!("a day, as in {EXAMPLES}")));
+    let mut days = [false; 7];
+    for range in list.split_terminator(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let (first, last) = (named(first)?, named(last)?);
+        (0..=(last + 7 - first) % 7).for_each(|offset| days[(first + offset) % 7] = true);
+    }
+    Ok(days)
 }
 
 fn day(name: &str) -> Option<usize> {
@@ -96,9 +122,8 @@ impl FromStr for Window {
     type Err = BadValue;
 
     fn from_str(text: &str) -> Result<Self, BadValue> {
-        let spans = text.trim_end_matches(';').split(';').map(Span::parse).collect::<Option<_>>();
-        let expected = "days, hours and a time zone, such as \"Mon-Fri 22:00-06:00 Europe/Berlin\" or \"Sat,Sun UTC\"";
-        spans.map(|spans| Self { text: text.into(), spans }).ok_or_else(|| BadValue::new(text, expected))
+        let spans = text.trim_end_matches(';').split(';').map(Span::parse).collect::<Result<_, _>>()?;
+        Ok(Self { text: text.into(), spans })
     }
 }
 
@@ -156,9 +181,20 @@ mod tests {
     }
 
     #[test]
-    fn a_window_without_a_known_zone_is_refused() {
-        for text in ["", "UTC", "22:00-06:00", "22:00-06:00 Mars/Olympus", "25:00-26:00 UTC", "Mo 1:00-2:00 UTC"] {
-            assert!(text.parse::<Window>().is_err(), "{text}");
+    fn the_wrong_part_of_a_window_is_named() {
+        for (text, named) in [
+            ("", "\"\" is not days, hours and a time zone"),
+            ("UTC", "\"UTC\" is not days, hours and a time zone"),
+            ("22:00-06:00", "\"22:00-06:00\" is not followed by a time zone"),
+            ("Mon UTC; Sat,Sun", "\"Sat,Sun\" is not followed by a time zone"),
+            ("22:00-06:00 Mars/Olympus", "\"Mars/Olympus\" is not a time zone"),
+            ("25:00-26:00 UTC", "\"25:00-26:00\" is not a range of hours within"),
+            ("Mon-Fri 8-18 UTC", "\"8-18\" is not a range of hours within"),
+            ("08:00-08:00 UTC", "it ends as it begins"),
+            ("Mo 1:00-2:00 UTC", "\"Mo\" is not a day"),
+        ] {
+            let message = text.parse::<Window>().unwrap_err().to_string();
+            assert!(message.contains(named), "{text}: {message}");
         }
     }
 }
