@@ -80,3 +80,18 @@ fn a_forecast_that_raises_the_count_spares_slow_pods_most_of_an_overload() {
     println!("overloaded seconds and cost: {plain:?} without, {raised:?} with");
     assert!(plain.0 > 600.0 && raised.0 < plain.0 / 3.0 && raised.1 < 1.15 * plain.1, "{plain:?} {raised:?}");
 }
+
+#[test]
+fn a_schedule_that_is_about_to_open_is_named_as_the_cause() {
+    let window = "Mon-Fri 08:00-18:00 Europe/Berlin";
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let spec =
+        json!({"scaleTargetRef": target, "maxReplicas": 20, "schedules": [{"window": window, "minReplicas": 18}]});
+    let metadata = json!({"name": "web", "namespace": "shop"});
+    let scaler =
+        json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "PodScaler", "metadata": metadata, "spec": spec});
+    let line = format!(
+        "explain podscaler/shop/web {GROUPS} -f examples/recommend/workloads.yaml -f - --now 2026-03-30T05:58:00Z"
+    );
+    with_input(&line, &scaler.to_string()).says(&[&format!("the schedule {window} is about to ask for 18")]);
+}

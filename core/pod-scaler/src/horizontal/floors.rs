@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll_model::autoscaling::{Horizontal, SCALING_LIMITED};
+use plimsoll_model::autoscaling::{Horizontal, SCALING_LIMITED, Schedule};
 use plimsoll_model::{Time, format_duration};
 
 use super::pace::Limit;
@@ -45,8 +45,8 @@ impl Floor {
     }
 }
 
-/// The highest floor of the schedules that open within `lead`.
-pub(super) fn upcoming(spec: &Horizontal, lead: Duration, now: Time) -> u32 {
+/// The highest of the schedules that open within `lead`.
+pub(super) fn upcoming(spec: &Horizontal, lead: Duration, now: Time) -> Option<&Schedule> {
     let opening = spec.schedules.iter().filter(|own| own.window.next_opening(now).is_some_and(|at| at <= now + lead));
-    opening.map(|own| own.min).max().unwrap_or(0)
+    opening.max_by_key(|own| own.min)
 }

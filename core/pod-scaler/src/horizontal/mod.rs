@@ -107,7 +107,15 @@ impl Memory {
         }
         verdict.expected = self.expect(demand, spec, at, is_one_off, verdict);
         if verdict.expected > verdict.desired {
-            trace.step(|| format!("further steps take the count to {} while a node boots", verdict.expected));
+            trace.step(|| match floors::upcoming(spec, at.view.lead_time(at.pods), now) {
+                Some(own) if own.min == verdict.expected => {
+                    format!(
+                        "the schedule {} is about to ask for {}, so nodes are planned for that many",
+                        own.window, own.min
+                    )
+                }
+                _ => format!("further steps take the count to {} while a node boots", verdict.expected),
+            });
         }
     }
 
@@ -145,7 +153,7 @@ impl Memory {
         }
         let is_disabled = verdict.conditions.get(SCALING_ACTIVE).is_some_and(|own| own.reason == SCALING_DISABLED);
         if !spec.schedules.is_empty() && !is_disabled {
-            forecast = forecast.max(floors::upcoming(spec, at.view.lead_time(at.pods), now));
+            forecast = forecast.max(floors::upcoming(spec, at.view.lead_time(at.pods), now).map_or(0, |own| own.min));
         }
         // Overdue pods are given up: their controller may disagree, or be refused.
         let window = spec.behavior.as_ref().and_then(|rules| rules.up.window).unwrap_or_default();
