@@ -88,10 +88,14 @@ impl Sheet<'_> {
         let (cluster, inventory) = (&self.evaluation.inputs.cluster, &self.evaluation.inventory);
         self.out.heading(format_args!("Plimsoll would {}: {}.", changes(plan), costs(plan)))?;
         let assigned = |why| plan.assignments().filter(|assignment| assignment.why == why).count();
+        let moved = assigned(AssignReason::Moved);
+        // A settled plan may evict a pod more than once.
+        let evictions: usize = plan.removals().map(|removal| removal.evictions as usize).sum();
         let facts = [
             (assigned(AssignReason::Pending), "pending pod", "placed"),
             (assigned(AssignReason::Predicted), "predicted pod", "placed"),
-            (assigned(AssignReason::Moved), "pod", "moved"),
+            (moved, "pod", "moved"),
+            (if evictions > moved { evictions } else { 0 }, "eviction", "in all"),
             (plan.unplaced.len(), "pod", "left pending"),
             (plan.kept.len(), "node", "kept"),
             (inventory.nodes.values().filter(|node| node.group.is_none()).count(), "node", "in no group"),

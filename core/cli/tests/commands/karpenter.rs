@@ -59,3 +59,9 @@ fn a_mistake_in_a_node_pool_is_bad_input() {
     plimsoll(&format!("import karpenter {GROUPS}")).fails(1, &["there is no NodePool"]);
     plimsoll("import karpenter --adopt").fails(2, &["--cloud-provider"]);
 }
+
+#[test]
+fn a_pod_that_moves_twice_counts_as_two_evictions() {
+    plimsoll(&format!("plan --settle -f {EXAMPLE}")).says(&["2 pods moved, 3 evictions in all."]);
+    plimsoll(&format!("plan -f {EXAMPLE}")).says(&["1 pod moved, 1 node kept."]);
+}
