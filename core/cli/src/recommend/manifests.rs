@@ -19,7 +19,7 @@ pub fn write(out: &mut Out, findings: &Findings, manifest: fn(&Advice, &str) -> 
         let (state, risk) = (words::state(advice.state), words::risk(advice.risk()));
         let about = [format!("{}: {state}, risk {risk}", advice.target)].into_iter().chain(words::remarks(advice));
         let comment: String = about.map(|line| format!("# {}\n", Safe(line))).collect();
-        match api_version(&advice.target).filter(|_| advice.managed_by.is_none()) {
+        match patchable_version(advice) {
             Some(version) => {
                 write!(out, "{}", yaml_document(&manifest(advice, version)).replacen('\n', &format!("\n{comment}"), 1))?
             }
@@ -27,6 +27,11 @@ pub fn write(out: &mut Out, findings: &Findings, manifest: fn(&Advice, &str) -> 
         }
     }
     Ok(())
+}
+
+/// The workload's API version, unless a custom controller writes its pods' requests.
+pub fn patchable_version(advice: &Advice) -> Option<&'static str> {
+    api_version(&advice.target).filter(|_| advice.managed_by.is_none())
 }
 
 fn api_version(target: &Target) -> Option<&'static str> {

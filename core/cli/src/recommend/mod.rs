@@ -96,7 +96,7 @@ pub async fn recommend(args: RecommendArgs) -> Result<()> {
     let mut advice = survey.advise(&autoscalers, &NodeCapacity::new(&inputs.cluster, &inventory));
     for scope in &args.only {
         let is_known = advice.iter().any(|own| scope.holds(&own.target.key));
-        ensure!(is_known, BadFlag(format!("--only: no workload with pods is in {}", Safe(scope))));
+        ensure!(is_known, BadFlag(format!("--only: {}", Safe(scope.why_empty(&advice)))));
     }
     advice.retain(|own| args.only.is_empty() || args.only.iter().any(|scope| scope.holds(&own.target.key)));
     drop(survey);
@@ -145,6 +145,17 @@ fn autoscalers(inputs: &Inputs) -> Result<Vec<Autoscaler>> {
 impl Scope {
     fn holds(&self, workload: &ObjectKey) -> bool {
         self.namespace == workload.namespace && self.name.as_ref().is_none_or(|name| *name == workload.name)
+    }
+
+    fn why_empty(&self, advice: &[Advice]) -> String {
+        // A lone word may be a workload's name, given without its namespace.
+        let name = self.name.as_ref().unwrap_or(&self.namespace);
+        let namesake = advice.iter().map(|own| &own.target.key).find(|key| key.name == *name);
+        let hint = namesake.map(|key| format!("; did you mean {key}?")).unwrap_or_default();
+        match self.name {
+            Some(_) => format!("no workload with pods is named {self}{hint}"),
+            None => format!("no workload with pods is in the namespace {self}{hint}"),
+        }
     }
 }
 

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use plimsoll_model::autoscaling::SIZED;
-use plimsoll_model::{Price, Time, format_amount, keys};
+use plimsoll_model::{Price, format_amount, keys};
 use plimsoll_pod_scaler::advice::{Advice, ContainerAdvice, LEAST_HISTORY, Risk, State};
 
 use super::Findings;
 use super::bill::{Bill, Nodes};
+use super::manifests::patchable_version;
 use crate::output::{counted, monthly};
 
 pub const COLUMNS: [&str; 8] = ["WORKLOAD", "CONTAINER", "PODS", "STATE", "CPU", "MEMORY", "HISTORY", "RISK"];
@@ -70,6 +71,7 @@ fn change(own: &ContainerAdvice, resource: &str) -> String {
 /// What there is to know of a workload beyond its row.
 pub fn remarks(advice: &Advice) -> Vec<String> {
     let mut remarks = Vec::new();
+    let patched = if patchable_version(advice).is_some() { ", which -o patches sets" } else { "" };
     for own in advice.parts() {
         let name = &own.before.name;
         if own.oom_kills > 0 {
@@ -83,7 +85,7 @@ pub fn remarks(advice: &Advice) -> Vec<String> {
                 .push(format!("{name} was above the new {resource} request {percent:.0}% of the time, up to {peak}"));
         }
         for (resource, limit) in own.new_limits() {
-            remarks.push(format!("{name} needs a {resource} limit of {}", format_amount(&resource, limit)));
+            remarks.push(format!("{name} needs a {resource} limit of {}{patched}", format_amount(&resource, limit)));
         }
     }
     remarks.extend(advice.notes.iter().map(ToString::to_string));
@@ -120,9 +122,12 @@ impl Findings {
         let states = self.advice.chunk_by(|a, b| a.state == b.state);
         let counts: Vec<_> = states.map(|all| format!("{} {}", all.len(), state(all[0].state))).collect();
         lines.extend((!counts.is_empty()).then(|| format!("Workloads: {}.", counts.join(", "))));
-        let is_short = |(first, last): (Time, Time)| last.since(first) < LEAST_HISTORY;
-        if self.usage.period.is_none_or(is_short) {
-            lines.push("There is less than a day of history, so nothing smaller is recommended.".into());
+        match self.usage.period {
+            None => lines.push("No usage matches a workload, so there is no history to go by.".into()),
+            Some((first, last)) if last.since(first) < LEAST_HISTORY => {
+                lines.push("There is less than a day of history, so nothing smaller is recommended.".into());
+            }
+            Some(_) => {}
         }
         lines.push(match &self.bill {
             None => {

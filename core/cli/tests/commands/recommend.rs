@@ -29,14 +29,33 @@ fn the_starved_come_first_and_a_short_history_shrinks_nothing() {
     let only = plimsoll(&format!("{SHOP} --usage {USAGE} -o json --only shop/web")).json();
     let saving = |result: &Value| result["bill"]["savingPerHour"].as_f64().unwrap();
     assert!(only["workloads"].as_array().unwrap().len() == 1 && saving(&only) > 0.0, "{only}");
-    plimsoll(&format!("{SHOP} --usage {USAGE} --only shpo")).fails(2, &["no workload with pods is in shpo"]);
+    plimsoll(&format!("{SHOP} --usage {USAGE} --only shpo"))
+        .fails(2, &["no workload with pods is in the namespace shpo"]);
+    for scope in ["web", "default/web"] {
+        plimsoll(&format!("{SHOP} --usage {USAGE} --only {scope}")).fails(2, &["did you mean shop/web?"]);
+    }
     plimsoll(SHOP).fails(1, &["no usage to go by", "--prometheus-url"]);
     plimsoll(&format!("recommend -f examples/recommend/workloads.yaml --usage {USAGE}")).says(&["There is no bill"]);
 }
 
 #[test]
 fn one_sample_of_the_metrics_api_shrinks_nothing() {
-    plimsoll(&format!("recommend {GROUPS} -f examples/autoscaled.yaml")).says(&["nothing smaller is recommended"]);
+    let containers = json!([{"name": "app", "usage": {"cpu": "10m", "memory": "10Mi"}}]);
+    let metadata = json!({"name": "web-0", "namespace": "shop"});
+    let sample = json!({"apiVersion": "metrics.k8s.io/v1beta1", "kind": "PodMetrics", "metadata": metadata, "containers": containers});
+    with_input(&format!("{SHOP} -f -"), &sample.to_string())
+        .says(&["0 of 4 workloads", "nothing smaller is recommended"]);
+}
+
+#[test]
+fn usage_that_matches_no_workload_is_not_called_a_short_history() {
+    let text = with_usage(SHOP, "", "time,workload,cpu,memory\n2026-01-05 09:00,other,250m,512Mi\n").text();
+    assert!(text.contains("No usage matches a workload") && !text.contains("less than a day"), "{text}");
+}
+
+#[test]
+fn a_limit_that_must_grow_is_in_the_patch() {
+    plimsoll(&format!("{SHOP} --usage {USAGE} -o patches")).says(&["453Mi, which -o patches sets", "memory: 453Mi"]);
 }
 
 #[test]
