@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::timeline::Topic;
+use super::timeline::{Timeline, Topic};
 use super::*;
 use crate::fuzz::mangled;
 
@@ -42,6 +42,22 @@ fn the_demo_tells_its_story() {
     let hours = demo.duration.as_secs_f64() / 3600.0 / run.samples.len() as f64;
     let charted: f64 = run.samples.iter().map(|sample| sample.cost_per_hour * hours).sum();
     assert!((charted / run.totals.cost - 1.0).abs() < 0.001, "{charted} against {}", run.totals.cost);
+}
+
+#[test]
+fn a_reason_agrees_with_the_number_of_its_names() {
+    for (names, reason, expected) in [
+        ("a", "it is empty", "a: it is empty"),
+        ("a b", "it is empty", "a, b: each is empty"),
+        ("a b", "cheaper nodes replace it", "a, b: for each, cheaper nodes replace it"),
+        ("a b", "set to 2 replicas", "a, b: set to 2 replicas"),
+    ] {
+        let mut timeline = Timeline::default();
+        for name in names.split(' ') {
+            timeline.add(Duration::ZERO, Topic::Remove, Some(name.into()), reason.into());
+        }
+        assert_eq!(timeline.finish()[0].text(), expected);
+    }
 }
 
 #[test]

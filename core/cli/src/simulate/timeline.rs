@@ -49,11 +49,21 @@ pub struct Event {
 
 impl Event {
     pub fn text(&self) -> String {
-        let (names, reason) = (self.names.join(", "), &self.reason);
+        let (names, reason) = (self.names.join(", "), self.reason_for_all());
         match self.count - self.names.len() {
-            _ if self.count == 0 => reason.clone(),
+            _ if self.count == 0 => reason,
             0 => format!("{names}: {reason}"),
             more => format!("{names} and {more} more: {reason}"),
+        }
+    }
+
+    /// A reason speaks of one object, and must also read well after several names.
+    fn reason_for_all(&self) -> String {
+        let is_singular = self.reason.split([' ', ':', ';', ',']).any(|word| ["it", "its"].contains(&word));
+        match self.reason.strip_prefix("it ") {
+            _ if self.count < 2 || !is_singular => self.reason.clone(),
+            Some(rest) => format!("each {rest}"),
+            None => format!("for each, {}", self.reason),
         }
     }
 }
