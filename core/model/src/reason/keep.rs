@@ -169,10 +169,13 @@ impl KeepReason {
             Self::Paused => "remove the plimsoll.dev/paused annotation from the status ConfigMap".into(),
             Self::Unsure(_) => "fix that first".into(),
             Self::BadSetting => "fix the setting that the group's warning names".into(),
+            Self::MinSize(1) => "lower plimsoll.dev/min-size to 0".into(),
             Self::MinSize(size) => format!("lower plimsoll.dev/min-size below {size}"),
             Self::ClusterMinimum(flag) => format!("lower the minimum of {flag}"),
             Self::Protected(_) => "remove the annotation".into(),
             Self::ProtectedInstance => "lift the protection in the cloud".into(),
+            // The message rounds this to 100%, and no sensible threshold lets a full node go.
+            Self::Utilized { used, .. } if *used >= 0.995 => "lower the pods' requests or their number".into(),
             Self::Utilized { .. } => "turn consolidation on, or raise the threshold".into(),
             Self::Pod { blocker, .. } => blocker.remedy(),
             Self::NoRoom { .. } | Self::TightFit | Self::Needed(_) => "lower the pods' requests or their number".into(),
@@ -233,6 +236,24 @@ impl Blocker {
             Self::MinOnDemand => "fix what the warning about its workload names, or get the webhook working".into(),
             Self::Refused => "fix what the workload's FailedScheduling events name, then annotate the NodeGroup".into(),
             Self::Unreadable(object) => format!("fix {object}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_remedy_is_one_that_can_help() {
+        let utilized = |used| KeepReason::Utilized { resource: Measured::Gpu, used, threshold: 0.5 };
+        for (reason, ending) in [
+            (utilized(0.75), "raise the threshold"),
+            (utilized(1.0), "requests or their number"),
+            (KeepReason::MinSize(1), "to 0"),
+            (KeepReason::MinSize(3), "below 3"),
+        ] {
+            assert!(reason.remedy().ends_with(ending), "{reason}: {}", reason.remedy());
         }
     }
 }
