@@ -19,7 +19,7 @@ use crate::output;
 
 #[derive(Subcommand)]
 pub enum Import {
-    /// Print NodeGroups for Karpenter's NodePools and list what has no equal, or adopt its running nodes
+    /// Print NodeGroups for Karpenter's NodePools and list what has no equivalent, or adopt its running nodes
     Karpenter(KarpenterArgs),
 }
 

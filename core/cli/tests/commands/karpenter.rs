@@ -35,7 +35,10 @@ fn a_plan_replaces_karpenters_nodes_at_the_discounted_prices_and_so_does_one_of_
 #[test]
 fn what_is_imported_plans_as_the_node_pools_did() {
     let imported = plimsoll(&format!("import karpenter -f {EXAMPLE} --like system"));
-    assert_holds(&imported.stderr, &["requirements[1].minValues has no equal", "EC2NodeClass/default: new nodes copy"]);
+    assert_holds(
+        &imported.stderr,
+        &["requirements[1].minValues has no equivalent, and is ignored", "EC2NodeClass/default: new nodes copy"],
+    );
     let both = imported.text() + &example(|kind| kind != "NodeOverlay");
     assert_eq!(decisions(&both), decisions(&example(|_| true)));
     assert!(!with_input("plan -f -", &both).text().contains("never acts"));

@@ -106,7 +106,8 @@ impl Translation {
     /// Lists what the object's spec holds beyond its view, so that a field of a later Karpenter is not lost in silence.
     fn list_unread(&mut self, document: &Document) {
         let paths = unread_fields(&strip(document).unwrap_or_default(), &document.json);
-        self.differences.extend(paths.iter().map(|path| warning(document, format!("{path} has no equal"))));
+        self.differences
+            .extend(paths.iter().map(|path| warning(document, format!("{path} has no equivalent, and is ignored"))));
     }
 }
 

@@ -38,17 +38,19 @@ impl OverlaySpec<'_> {
     fn commitment(&self, name: &Name, notes: &mut Vec<&str>) -> Result<Option<Commitment>> {
         let requirements = Selector(normalised(requirements(&self.requirements)?.0).collect());
         if !self.capacity.is_empty() {
-            notes.push("spec.capacity has no equal, so no node is bought for a pod that requests it");
+            notes.push("spec.capacity has no equivalent, so no node is bought for a pod that requests it");
         }
         if !self.price.is_empty() {
-            notes.push("spec.price has no equal, so list prices apply; a Commitment can state a discount");
+            notes.push("spec.price has no equivalent, so list prices apply; a Commitment can state a discount");
         }
         let Some(adjustment) = self.price_adjustment.stated() else { return Ok(None) };
         let number = adjustment.strip_suffix('%').unwrap_or(adjustment).parse::<f64>().ok().filter(|it| it.is_finite());
         let bad = || Problem::new("priceAdjustment", BadValue::new(adjustment, "a change such as -15% or +0.1"));
         let percent = -number.ok_or_else(bad)?;
         if !(adjustment.ends_with('%') && percent > 0.0 && percent < 100.0) {
-            notes.push("spec.priceAdjustment has no equal unless it is a percentage off, below 100; list prices apply");
+            notes.push(
+                "spec.priceAdjustment has no equivalent unless it is a percentage off, below 100; list prices apply",
+            );
             return Ok(None);
         }
         let covers = |terms: CapacityType| {

@@ -127,7 +127,9 @@ fn settings(spec: &PoolSpec<'_>, template: &Template<'_>, notes: &mut Vec<String
         if [keys::CPU, keys::MEMORY, keys::PODS].contains(&name.as_str()) {
             set("max-size", "0");
         } else {
-            notes.push(format!("spec.limits: {name}=0 has no equal; rule out the types that have it by a requirement"));
+            notes.push(format!(
+                "spec.limits: {name}=0 has no equivalent; rule out the types that have it by a requirement"
+            ));
         }
     }
     if !limits.is_empty() {

@@ -164,7 +164,9 @@ fn a_class_gives_its_zones_and_a_snapshot_of_it_holds_no_user_data() {
     let whole = translate(&objects);
     let requirements = whole.groups[0].open.as_ref().unwrap().requirements.to_string();
     assert!(requirements.contains("topology.kubernetes.io/zone in (a,b)"), "{requirements}");
-    for part in ["maxPods", "kubelet, userData", "spec.novelty has no equal", "metadata.annotations.a has no equal"] {
+    for part in
+        ["maxPods", "kubelet, userData", "spec.novelty has no equivalent", "metadata.annotations.a has no equivalent"]
+    {
         assert!(notes(&whole).contains(part), "{}", notes(&whole));
     }
     let stripped: Vec<_> = documents(&objects).iter().filter_map(karpenter::strip).collect();
