@@ -12,7 +12,7 @@ use plimsoll_controller::names::{FORECASTS_MAP, WEBHOOK_CONFIGURATION, WEBHOOK_S
 use plimsoll_controller::{Api, Collection, Discovery, Failure, MEMORY_KEY, ObjectRef, read_open_groups};
 use plimsoll_model::autoscaling::{ScalingKind, Target};
 use plimsoll_model::{Kind, Marks, Name, Object, ObjectKey, Stage, keys};
-use plimsoll_objects::annotations::{DELETION_COST, OUR_DELETION_COST, OUR_NOMINATION, PAUSED, STAGE};
+use plimsoll_objects::annotations::{DELETION_COST, OUR_DELETION_COST, OUR_NOMINATION, STAGE};
 use plimsoll_objects::{apply_marks, apply_surge, translate};
 use plimsoll_provider::staying;
 use serde_json::{Value, json};
@@ -229,8 +229,9 @@ impl Cleanup {
         let Some(map) = self.api.find(&target).await?.filter(|map| map["data"].get(MEMORY_KEY).is_some()) else {
             return Ok(());
         };
-        let unpaused =
-            map["metadata"]["annotations"].get(PAUSED).is_none().then(|| (format!("configmap/{key}"), &target));
+        let controls = translate(Kind::ConfigMap, &map.to_string()).object;
+        let is_unpaused = matches!(controls, Object::Controls(own) if own.paused.is_none());
+        let unpaused = is_unpaused.then(|| (format!("configmap/{key}"), &target));
         self.delete_all([(format!("lease/{lease_key}"), &lease)].into_iter().chain(unpaused)).await
     }
 

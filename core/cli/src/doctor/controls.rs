@@ -35,6 +35,10 @@ async fn status(api: &Api, settings: &Settings) -> Result<Vec<Finding>, Failure>
     }
     let pause = match cluster.pause(&settings.general).0 {
         Pause::Running => Finding::ok("the pause switch is off"),
+        _ if !cluster.malformed.is_empty() => Finding::warning(
+            format!("scale-down is paused, because of a mistake in ConfigMap {key}"),
+            cluster.malformed.values().map(|own| own.message.as_str()).collect::<String>(),
+        ),
         pause => Finding::warning(format!("{pause} on ConfigMap {key}"), KeepReason::Paused.remedy()),
     };
     let doubt = map.and_then(|map| reported_doubt(&key, &map, present())).map(|cause| {

@@ -7,6 +7,7 @@ use plimsoll_model::{Controls, Kind, Object, ObjectKey};
 use serde_saphyr::DuplicateKeyPolicy;
 
 use super::annotations::PAUSED;
+use super::mistakes::attempted_pause;
 use super::{Metadata, View};
 use crate::json::{Problem, Result, Scalar, views};
 
@@ -31,6 +32,17 @@ impl View for ConfigMapView<'_> {
     fn translate(&self, _: Kind, key: ObjectKey) -> Result<Object> {
         let priorities = if key.name == PRIORITY_EXPANDER { priorities(&self.data.priorities)? } else { Vec::new() };
         let paused = self.metadata.annotations.get(PAUSED).map(|value| value.to_string());
+        // Whoever wrote it wanted something stopped, and a status ConfigMap that cannot be read pauses scale-down.
+        if paused.is_none()
+            && key.name != PRIORITY_EXPANDER
+            && let Some(attempt) = attempted_pause(&self.metadata)
+        {
+            let message = format!(
+                "{attempt} is not the pause switch; did you mean the annotation {PAUSED}? \
+                 On the status ConfigMap it pauses scale-down until it is removed"
+            );
+            return Err(Problem::new("", message));
+        }
         Ok(Object::Controls(Controls { key, paused, priorities }))
     }
 }

@@ -30,6 +30,7 @@ pub(super) const NODE: Vocabulary = Vocabulary {
     written: &[STAGE, STAGE_SINCE, CORDONED, LB_EXCLUDED],
 };
 const WORKLOAD: Vocabulary = Vocabulary { settings: &[SURGE], written: &[SURGED_FROM] };
+const CONTROLS: Vocabulary = Vocabulary { settings: &[PAUSED], written: &[] };
 
 /// Settings whose value is `true` or `false`.
 const SWITCHES: [&str; 8] =
@@ -63,10 +64,18 @@ impl Vocabulary {
             let is_wrong = SWITCHES.contains(&key) && !is_understood;
             return is_wrong.then(|| format!("the annotation {key} is {shown:?}, and must be \"true\" or \"false\""));
         }
-        let is_ours = key.starts_with(keys::SETTING_PREFIX) && !self.written.contains(&key);
-        let meant = self.resembled_by(key).or_else(|| self.nearest(key).filter(|_| is_ours));
-        let hint = meant.map(|meant| format!("; did you mean {meant}?"));
-        (is_ours || hint.is_some()).then(|| format!("the annotation {key} has no effect{}", hint.unwrap_or_default()))
+        let hint = self.meant_by(key).map(|meant| format!("; did you mean {meant}?"));
+        (self.claims(key) || hint.is_some())
+            .then(|| format!("the annotation {key} has no effect{}", hint.unwrap_or_default()))
+    }
+
+    /// Whether the key has our prefix, and the autoscaler did not write it.
+    fn claims(&self, key: &str) -> bool {
+        key.starts_with(keys::SETTING_PREFIX) && !self.written.contains(&key)
+    }
+
+    fn meant_by(&self, key: &str) -> Option<&'static str> {
+        self.resembled_by(key).or_else(|| self.nearest(key).filter(|_| self.claims(key)))
     }
 
     /// The setting that the key is a misspelling of, or whose name it has under another autoscaler's prefix or none.
@@ -102,8 +111,15 @@ pub(super) fn in_workload(own: &Metadata<'_>, template: &Metadata<'_>) -> Option
     Some(format!("the annotation {key} has no effect here; move it to spec.template.metadata").into())
 }
 
+/// Names the annotation or the label that was meant as the pause switch, on a ConfigMap that lacks the switch.
+pub(super) fn attempted_pause(metadata: &Metadata<'_>) -> Option<String> {
+    let annotations = metadata.annotations.iter().map(|(key, _)| ("annotation", key));
+    let mut all = annotations.chain(metadata.labels.iter().map(|(key, _)| ("label", key)));
+    all.find(|(_, key)| CONTROLS.meant_by(key).is_some()).map(|(what, key)| format!("the {what} {key}"))
+}
+
 pub(super) fn is_misspelt(key: &str) -> bool {
-    [POD, NODE].iter().any(|vocabulary| vocabulary.resembled_by(key).is_some())
+    [POD, NODE, CONTROLS].iter().any(|vocabulary| vocabulary.resembled_by(key).is_some())
 }
 
 fn name_of(key: &str) -> &str {

@@ -71,6 +71,26 @@ fn a_budget_allows_nothing_while_its_status_lags() {
 }
 
 #[test]
+fn a_near_miss_of_the_pause_switch_pauses_scale_down_and_names_the_right_key() {
+    let general = GeneralSettings::default();
+    let judge = |field: &str, marks: Value| {
+        let (key, mut cluster) = (general.status_map(), Cluster::default());
+        let map = json!({"metadata": {"namespace": key.namespace, "name": key.name, field: marks}});
+        cluster.put(translate(Kind::ConfigMap, &strip(Kind::ConfigMap, &map).to_string()).object);
+        let is_told = cluster.malformed.values().any(|own| own.message.contains("annotation plimsoll.dev/paused?"));
+        (cluster.pause(&general).0, is_told)
+    };
+    for key in ["plimsoll.dev/pause", "plimsoll.dev/pause-all", "plimsol.dev/paused", "plimsoll.io/paused"] {
+        assert_eq!(judge("annotations", json!({key: "all"})), (Pause::ScaleDown, true), "{key}");
+    }
+    assert_eq!(judge("labels", json!({"plimsoll.dev/paused": "all"})), (Pause::ScaleDown, true));
+    let both = json!({"plimsoll.dev/pause": "all", "plimsoll.dev/paused": "all"});
+    assert_eq!(judge("annotations", both), (Pause::All, false));
+    let usual = json!({"cluster-autoscaler.kubernetes.io/last-updated": "now"});
+    assert_eq!(judge("annotations", usual), (Pause::Running, false));
+}
+
+#[test]
 fn only_the_priority_expanders_own_map_has_priorities() {
     let controls = read(CLUSTER).cluster.controls;
     let expander = &controls[&ObjectKey::new("kube-system", "cluster-autoscaler-priority-expander")];
