@@ -29,6 +29,7 @@ async fn nodes_come_before_an_hpas_pods_and_a_pod_scaler_sleeps_and_wakes() {
     let output =
         explain.args(["explain", "podscaler/worker", &url, "--kubeconfig"]).arg(plane.kubeconfig()).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains("the value is 15,"), "{output:?}");
+    an_invalid_spec_is_told_everywhere(&plane).await;
 
     prometheus.kill();
     let is_unsound =
@@ -69,6 +70,20 @@ async fn reports(plane: &ControlPlane, name: &str, kind: &str, reason: &str) -> 
         Some(condition(&scaler, kind).clone()).filter(|condition| condition["reason"] == reason)
     })
     .await
+}
+
+async fn an_invalid_spec_is_told_everywhere(plane: &ControlPlane) {
+    let schedules = json!([{"window": "Sat,Sun Europe/Berln", "minReplicas": 1}]);
+    let spec = json!({"scaleTargetRef": reference("typo"), "maxReplicas": 2, "schedules": schedules});
+    plane.create(POD_SCALERS, &pod_scaler("typo", spec)).await;
+    reports(plane, "typo", "ScalingActive", "InvalidSpec").await;
+    let report = doctor(plane, &[]);
+    assert!(report.contains("PodScaler default/typo: InvalidSpec: "), "{report}");
+    let mut explain = plimsoll_command();
+    let output = explain.args(["explain", "podscaler/typo", "--kubeconfig"]).arg(plane.kubeconfig()).output().unwrap();
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert!(text.contains("its spec is invalid") && text.contains("window"), "{output:?}");
+    plane.delete(&format!("{POD_SCALERS}/typo")).await;
 }
 
 /// It begins and ends with two workers.

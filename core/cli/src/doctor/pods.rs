@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use plimsoll_controller::names::{POD_WEBHOOK, WEBHOOK_CONFIGURATION};
 use plimsoll_controller::{Api, Collection, Discovery, probe_prometheus};
-use plimsoll_model::autoscaling::{HpaMode, SCALING_DISABLED, ScalingKind, VpaMode, is_trouble};
+use plimsoll_model::autoscaling::{HpaMode, INVALID_SPEC, SCALING_DISABLED, ScalingKind, VpaMode, is_trouble};
 use plimsoll_model::{Kind, ObjectKey};
-use plimsoll_objects::scaling_api;
+use plimsoll_objects::{scaling_api, translate_scaling};
 use serde_json::Value;
 
 use super::Finding;
@@ -56,7 +56,7 @@ async fn prometheus(options: &Options, pod_scalers: &[Value]) -> Option<Finding>
     })
 }
 
-/// Returns one finding for each reason that the statuses give.
+/// Returns one finding for each reason that the statuses give. Specs are judged here, since no Plimsoll may be running.
 fn reported_problems(kind: ScalingKind, autoscalers: &[Value]) -> Vec<Finding> {
     let mut by_reason = BTreeMap::<_, BTreeMap<_, _>>::new();
     for autoscaler in autoscalers {
@@ -64,8 +64,11 @@ fn reported_problems(kind: ScalingKind, autoscalers: &[Value]) -> Vec<Finding> {
             let [type_, reason, message] = ["/type", "/reason", "/message"].map(|field| text_at(condition, field));
             let is_at_zero = kind == ScalingKind::PodScaler && reason == SCALING_DISABLED;
             if is_at_zero || is_trouble(type_, condition["status"] == "True", reason) {
-                by_reason.entry(reason).or_default().insert(key_of(autoscaler), message);
+                by_reason.entry(reason).or_default().insert(key_of(autoscaler), message.to_owned());
             }
+        }
+        if let (_, Err(error)) = translate_scaling(kind, &autoscaler.to_string()) {
+            by_reason.entry(INVALID_SPEC).or_default().insert(key_of(autoscaler), error.to_string());
         }
     }
     let finding = |(reason, all): (&str, BTreeMap<_, _>)| {

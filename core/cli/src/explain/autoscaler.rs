@@ -28,6 +28,10 @@ pub fn explain(out: &mut Out, evaluation: &Evaluation, id: &Id) -> Result<()> {
     let verdict = decisions.verdicts.iter().find(|own| own.id == *id);
     let sizing = decisions.sizings.iter().find(|own| own.id == *id);
     if verdict.is_none() && sizing.is_none() {
+        // The caller prints the warning, which has the cause.
+        if evaluation.inputs.warnings.iter().any(|warning| warning.object == id.to_string()) {
+            return Ok(out.heading(format!("{id} is ignored, because its spec is invalid."))?);
+        }
         let known = input.objects.iter().filter_map(|object| match object {
             ScalingObject::Autoscaler(own) if own.id.kind == id.kind => Some(&own.id.key),
             _ => None,

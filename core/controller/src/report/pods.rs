@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use plimsoll_engine::{Engine, Method, PodNotice};
-use plimsoll_model::autoscaling::Id;
+use plimsoll_model::autoscaling::{INVALID_SPEC, Id};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
@@ -60,14 +60,19 @@ pub fn report(notice: &PodNotice, engine: &Engine, events: &Events, gauges: &Tro
             events.explain(topic(autoscaler, reason, true), reason, USUAL_QUIET, || message.clone());
         }
         PodNotice::TroubleBegan { reason, autoscalers, message } => {
-            warn!(reason, "{}: {}", summary(autoscalers), one_line(message));
+            // Each invalid object has had a line of its own.
+            if *reason != INVALID_SPEC {
+                warn!(reason, "{}: {}", summary(autoscalers), one_line(message));
+            }
             autoscalers.iter().for_each(|id| _ = gauges.0.get_or_create(&labels(id, reason)).set(1));
         }
         PodNotice::TroubleEnded { reason, autoscalers } => {
             info!("{}: {reason} is over", summary(autoscalers));
             autoscalers.iter().for_each(|id| _ = gauges.0.remove(&labels(id, reason)));
         }
-        PodNotice::Invalid { object, error } => warn!("{object} is left out: {}", one_line(&error.to_string())),
+        PodNotice::Invalid { object, error } => {
+            warn!(reason = INVALID_SPEC, "{object} is left out: {}", one_line(&error.to_string()))
+        }
         PodNotice::NoHistory { autoscaler, error } => {
             warn!("{autoscaler} starts with no history: {}", one_line(&error.to_string()))
         }

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use plimsoll_model::autoscaling::{
-    ABLE_TO_SCALE, Autoscaler, AutoscalerStatus, FORECASTING, Id, METRICS_SOUND, PODS_REFUSED, ReplicaStatus,
-    SCALED_TO_ZERO, SCALING_ACTIVE, SCALING_LIMITED, ScalingKind, Source,
+    ABLE_TO_SCALE, Autoscaler, AutoscalerStatus, FORECASTING, INVALID_SPEC, Id, METRICS_SOUND, PODS_REFUSED,
+    ReplicaStatus, SCALED_TO_ZERO, SCALING_ACTIVE, SCALING_LIMITED, ScalingKind, Source,
 };
 use plimsoll_model::clock::Now;
 use plimsoll_model::{StatusCondition, Time};
 use plimsoll_pod_scaler::{Decisions, Sizing, Verdict};
 
 use super::calls::{Awaited, Calls};
-use super::store::{StatusState, Store};
+use super::store::{Record, StatusState, Store};
 use crate::PodCall;
 use crate::outbox::Outbox;
 
@@ -31,6 +31,26 @@ pub fn write_all(decisions: &Decisions, store: &mut Store, calls: &mut Calls, no
         all.flat_map(|own| own.troubles()).for_each(|own| store.warn(id, own.reason, &own.message, now.at, out));
         write(id, verdict, sizing, store, calls, now, out);
     }
+    write_invalid(store, calls, now, out);
+}
+
+/// The rest of the status stays, because the PodScaler needs its record of a zero and its checkpoints once it is mended.
+fn write_invalid(store: &mut Store, calls: &mut Calls, now: Now, out: &mut Outbox) {
+    for (id, error) in store.invalid.iter().filter(|(id, _)| id.kind == ScalingKind::PodScaler) {
+        let Some(record) = store.records.get_mut(id) else { continue };
+        let mut status = record.status.clone();
+        let inactive = status.conditions.iter().find(|own| own.kind == SCALING_ACTIVE && !own.holds);
+        let since = inactive.map_or(Time::from_seconds(now.wall.seconds()), |own| own.since);
+        status.conditions.retain(|own| own.kind != SCALING_ACTIVE);
+        status.conditions.push(StatusCondition {
+            kind: SCALING_ACTIVE.into(),
+            holds: false,
+            reason: INVALID_SPEC.into(),
+            message: error.to_string(),
+            since,
+        });
+        send(id, status, record, calls, out);
+    }
 }
 
 pub fn write(
@@ -46,7 +66,11 @@ pub fn write(
     if autoscaler.vertical.as_ref().is_some_and(|spec| spec.is_recommended_elsewhere) {
         return;
     }
-    let mut status = next_status(autoscaler, &record.status, verdict, sizing, Time::from_seconds(now.wall.seconds()));
+    let status = next_status(autoscaler, &record.status, verdict, sizing, Time::from_seconds(now.wall.seconds()));
+    send(id, status, record, calls, out);
+}
+
+fn send(id: &Id, mut status: AutoscalerStatus, record: &mut Record, calls: &mut Calls, out: &mut Outbox) {
     status.observed_generation = record.generation;
     if record.state != StatusState::Sent || status != record.status {
         (record.status, record.state) = (status.clone(), StatusState::Sent);
@@ -104,7 +128,7 @@ fn conditions(
     });
     let mut all: Vec<_> = fresh.collect();
     let stays = |old: &&StatusCondition| match old.kind.as_str() {
-        _ if all.iter().any(|own| own.kind == old.kind) => false,
+        _ if old.reason == INVALID_SPEC || all.iter().any(|own| own.kind == old.kind) => false,
         kind if LASTING.contains(&kind) => counts,
         FORECASTING | METRICS_SOUND | PODS_REFUSED if counts => false,
         _ => autoscaler.vertical.is_some() && sizing.is_none(),

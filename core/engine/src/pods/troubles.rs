@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_model::autoscaling::{Id, SCALING_ACTIVE, SCALING_DISABLED};
+use plimsoll_model::autoscaling::{INVALID_SPEC, Id, SCALING_ACTIVE, SCALING_DISABLED};
 use plimsoll_model::clock::Moment;
 use plimsoll_pod_scaler::Decisions;
 
 use super::store::Store;
 use crate::PodNotice;
 use crate::outbox::Outbox;
-
-const INVALID_SPEC: &str = "InvalidSpec";
 
 /// The message for each reason and autoscaler.
 type Messages = BTreeMap<(&'static str, Id), String>;

@@ -24,6 +24,7 @@ pub const SCALING_DISABLED: &str = "ScalingDisabled";
 /// The reason when pods have the target's labels and another controller.
 pub const NOT_OWNED: &str = "NotOwned";
 pub const EVICTIONS_BACKED_OFF: &str = "ReplacementNotSized";
+pub const INVALID_SPEC: &str = "InvalidSpec";
 pub const PAUSED: &str = "Paused";
 pub const WATCH_STALE: &str = "WatchStale";
 

@@ -232,6 +232,37 @@ fn a_count_is_lowered_only_after_what_must_precede_it_is_written() {
 }
 
 #[test]
+fn an_invalid_pod_scaler_says_so_in_its_status_and_keeps_its_record_of_a_zero() {
+    let mut fixture = Fixture::leader();
+    let statuses = |fixture: &mut Fixture| {
+        fixture.run(40);
+        let status = |call: Call| match call {
+            Call::Pods(PodCall::WriteStatus { status, .. }) => Some(status),
+            _ => None,
+        };
+        Vec::from_iter(fixture.calls.drain(..).filter_map(status))
+    };
+    let schedules = json!([{"window": "Sat,Sun Europe/Berln", "minReplicas": 1}]);
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let conditions = json!([{"type": SCALED_TO_ZERO, "status": "True"}, {"type": SCALING_ACTIVE, "status": "True"}]);
+    let object = json!({
+        "metadata": {"name": "web", "uid": "1", "generation": 2},
+        "spec": {"scaleTargetRef": target, "maxReplicas": 9, "schedules": schedules},
+        "status": {"conditions": conditions},
+    });
+    let watched = translate_watched(ScalingKind::PodScaler, &object.to_string());
+    fixture.inbox.push(Event::Autoscalers(ScalingChange::Put(Box::new(watched))));
+    let written = statuses(&mut fixture);
+    let [status] = &written[..] else { panic!("{written:?}") };
+    let shown = Vec::from_iter(status.conditions.iter().map(|own| (own.kind.as_str(), own.holds, own.reason.as_str())));
+    assert_eq!(shown, [(SCALED_TO_ZERO, true, ""), (SCALING_ACTIVE, false, INVALID_SPEC)]);
+    assert!(status.observed_generation == Some(2) && status.conditions[1].message.contains("window"), "{status:?}");
+
+    fixture.scale_on(4.0);
+    assert!(statuses(&mut fixture)[0].conditions.iter().all(|own| own.reason != INVALID_SPEC));
+}
+
+#[test]
 fn a_dry_run_makes_the_leaders_calls_and_tells_of_each_new_count_once() {
     let mut fixture = Fixture::new(Some(Event::DryRun));
     fixture.answer = |call| (!call.needs_no_lease()).then_some(Outcome::Skipped);
