@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_model::autoscaling::{ABLE_TO_SCALE, Autoscaler, HpaMode, Id, PODS_REFUSED, ScalingKind, WATCH_STALE};
+use plimsoll_model::autoscaling::{
+    ABLE_TO_SCALE, Autoscaler, HpaMode, Id, PODS_REFUSED, SCALING_ACTIVE, ScalingKind, WATCH_STALE,
+};
 use plimsoll_model::{Labels, Name, Pod, Siblings};
 use rustc_hash::FxHashMap;
 
@@ -51,6 +53,10 @@ pub(super) fn decide<'a>(
             (Err(error), ..) => {
                 trace.step(|| error.to_string());
                 verdict.conditions.set(ABLE_TO_SCALE, false, "FailedGetScale", error.to_string());
+                // `kubectl get podscalers` shows this condition's reason. An HPA's are as Kubernetes writes them.
+                if autoscaler.id.kind == ScalingKind::PodScaler {
+                    verdict.conditions.set(SCALING_ACTIVE, false, "FailedGetScale", error.to_string());
+                }
             }
             (_, None, _) => {
                 verdict.stop("InvalidSelector", "the target's scale has no usable selector".into(), &mut trace)

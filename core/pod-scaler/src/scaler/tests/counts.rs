@@ -1,6 +1,18 @@
 use super::*;
 
 #[test]
+fn a_missing_target_makes_only_a_pod_scaler_inactive() {
+    for (kind, reason) in [(ScalingKind::PodScaler, Some("FailedGetScale")), (ScalingKind::Hpa, None)] {
+        let mut fixture = Fixture::new(2, amounts(100, GI));
+        fixture.add(kind, WEB, Some(on_cpu(1, 5, 50)), None);
+        fixture.cluster.workloads.remove(&(Kind::Deployment, key(WEB)));
+        let decisions = fixture.evaluate();
+        let reason_of = |kind: &str| decisions.verdicts[0].conditions.get(kind).map(|own| own.reason);
+        assert_eq!((reason_of(ABLE_TO_SCALE), reason_of(SCALING_ACTIVE)), (Some("FailedGetScale"), reason));
+    }
+}
+
+#[test]
 fn an_outage_shrinks_nothing_and_a_real_zero_does() {
     let mut fixture = Fixture::new(20, amounts(100, GI));
     fixture.add(ScalingKind::PodScaler, WEB, on_query(2, false), None);
