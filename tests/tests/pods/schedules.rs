@@ -40,7 +40,11 @@ async fn nodes_are_ready_for_a_window_a_cron_job_and_a_cron_trigger_and_a_dead_m
         wait_for_pods(&plane, name, replicas as usize, |_| true).await;
     }
     let first = plane.ever_pending().await;
-    let report = doctor(&plane, &["--service-account=nobody"]);
+    let report = doctor(&plane, &["--service-account=default/nobody"]);
+    assert!(has_problem(&report, "account default/nobody does not exist") && !report.contains("may not"), "{report}");
+    plane.service_account_kubeconfig("default", "nobody").await;
+    let report = doctor(&plane, &["--service-account=default/nobody"]);
+    assert!(!report.contains("act on PodScalers"), "{report}");
     assert!(report.contains("grant list,watch on scaledobjects.keda.sh"), "{report}");
 
     // It is the first whole minute that is 30 seconds away, on a clock that is not UTC.
@@ -81,4 +85,6 @@ async fn nodes_are_ready_for_a_window_a_cron_job_and_a_cron_trigger_and_a_dead_m
     assert!(plane.ever_pending().await.is_subset(&first));
     assert_eq!(plane.nodes().await.len(), 6);
     assert_eq!(condition(&plane.get(&format!("{POD_SCALERS}/worker")).await, "ScalingLimited")["reason"], "Fallback");
+    let report = doctor(&plane, &["--service-account=default/nobody"]);
+    assert!(has_problem(&report, "may not act on PodScalers") && report.contains("podScalers: true"), "{report}");
 }

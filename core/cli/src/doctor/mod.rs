@@ -22,8 +22,8 @@ use crate::output::{self, Safe, counted};
 #[derive(Args)]
 #[command(mut_args = hide_controller_flags)]
 pub struct DoctorArgs {
-    /// Check the rights of this service account in --namespace, in place of your own
-    #[arg(long, value_name = "NAME")]
+    /// Check the rights of this service account, by default in --namespace, in place of your own
+    #[arg(long, value_name = "[NAMESPACE/]NAME")]
     service_account: Option<String>,
     #[command(flatten)]
     flags: Flags,

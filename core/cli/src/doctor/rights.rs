@@ -1,6 +1,7 @@
 //! The rights that `run` uses with these flags, put to the API server one by one.
 
 use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::ServiceAccount;
 use plimsoll_controller::names::{WEBHOOK_CONFIGURATION, WEBHOOK_SECRET};
 use plimsoll_controller::{Api, Collection, Discovery, Failure};
 use plimsoll_model::Kind;
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::cluster::{has_open_groups, serves_scaling, unserved_kinds};
 use super::{Finding, Severity};
+use crate::api::select;
 use crate::clouds::Cloud;
 use crate::flags::Options;
 
@@ -41,6 +43,7 @@ impl Right {
 }
 
 const SURGE: &str = "surge Deployments";
+const POD_SCALERS: &str = "act on PodScalers";
 
 /// What some rights are for, and how bad it is to lack them.
 pub struct Purpose(pub &'static str, pub Severity, pub Vec<Right>);
@@ -152,6 +155,16 @@ fn pod_scaling(options: &Options) -> Vec<Purpose> {
     all.into_iter().filter_map(|(is_on, purpose)| is_on.then_some(purpose)).collect()
 }
 
+/// No flag turns PodScalers on, so their rights go by those that exist.
+async fn pod_scalers(api: &Api) -> Option<Purpose> {
+    let all = select(api, &Collection::of_scaling(ScalingKind::PodScaler, None), |_| true).await.ok()?;
+    let any_has = |field: &str| all.iter().any(|own| own["spec"].get(field).is_some());
+    let mut rights = vec![right("patch", "podscalers.plimsoll.dev/status")];
+    rights.extend(any_has("maxReplicas").then(|| right("get,update", "deployments.apps/scale")));
+    rights.extend(any_has("vertical").then(|| right("patch", "pods/resize")));
+    (!all.is_empty()).then_some(Purpose(POD_SCALERS, Severity::Problem, rights))
+}
+
 pub async fn check(
     api: &Api,
     discovery: &Discovery<'_>,
@@ -162,6 +175,9 @@ pub async fn check(
     if options.settings.pods.timetables && serves_scaling(discovery, ScalingKind::ScaledObject).await {
         let rights = vec![right("list,watch", "scaledobjects.keda.sh")];
         purposes.push(Purpose("buy ahead of KEDA's cron triggers", Severity::Warning, rights));
+    }
+    if !options.controller.dry_run {
+        purposes.extend(pod_scalers(api).await);
     }
     review(api, options, service_account, "you", purposes).await
 }
@@ -174,11 +190,17 @@ pub async fn review(
     caller: &str,
     purposes: Vec<Purpose>,
 ) -> Vec<Finding> {
-    let namespace = &options.settings.general.namespace;
-    let who = service_account.map_or(caller.into(), |name| format!("service account {namespace}/{name}"));
-    let (kind, subject) = match service_account {
+    let usual = options.settings.general.namespace.as_str();
+    let account = service_account.map(|text| text.split_once('/').unwrap_or((usual, text)));
+    let who = account.map_or(caller.into(), |(namespace, name)| format!("service account {namespace}/{name}"));
+    let (kind, subject) = match account {
         None => ("SelfSubjectAccessReview", json!({})),
-        Some(name) => {
+        Some((namespace, name)) => {
+            let object = Collection::typed::<ServiceAccount>(Some(namespace)).object(name);
+            if let Ok(None) = api.find(&object).await {
+                let fix = "create it, or pass --service-account NAMESPACE/NAME with one that `kubectl get serviceaccounts -A` lists";
+                return vec![Finding::problem(format!("{who} does not exist"), fix)];
+            }
             let groups =
                 ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{namespace}")];
             (
@@ -217,10 +239,11 @@ pub async fn review(
             } else {
                 ""
             };
+            let chart = if purpose == POD_SCALERS { ". The chart does with `podScalers: true`" } else { "" };
             Finding {
                 severity,
                 fact: format!("{who} may not {purpose}{loss}"),
-                fix: Some(format!("grant {}", missing.join("; "))),
+                fix: Some(format!("grant {}{chart}", missing.join("; "))),
             }
         });
     }

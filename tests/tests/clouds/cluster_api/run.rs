@@ -97,6 +97,7 @@ async fn one_off_commands(plane: &ControlPlane, flags: &[String], workload: &Pat
     let with = |flag: String| [&flags[..2], &[flag]].concat();
     let lacking = ask("doctor", &with(format!("--cloud-config={}", workload.display())));
     assert_says(&lacking, &["get,update on machinedeployments.cluster.x-k8s.io/scale in fleet"]);
+    plane.service_account_kubeconfig("kube-system", "cluster-autoscaler").await;
     assert_says(
         &ask("doctor --service-account cluster-autoscaler", &flags[..2]),
         &["cluster-autoscaler may not resize them"],
