@@ -96,6 +96,7 @@ async fn doctor_names_each_fix(plane: &ControlPlane) {
     plane.apply(&groups.replacen("max-size", "max_size", 1)).await;
     let report = plimsoll(plane.kubeconfig(), "doctor --cloud-provider fake --dry-run").unwrap();
     assert_says(&report, &["a dry run can run beside it", "NodeGroup/small", "did you mean plimsoll.dev/max-size?"]);
+    assert!(!report.contains("fix that"), "{report}");
 
     for (flag, problem) in [
         ("--scale-down-utilization-threshold=50", "--scale-down-utilization-threshold=50 is above 1"),

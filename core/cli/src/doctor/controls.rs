@@ -42,7 +42,7 @@ async fn status(api: &Api, settings: &Settings) -> Result<Vec<Finding>, Failure>
         pause => Finding::warning(format!("{pause} on ConfigMap {key}"), KeepReason::Paused.remedy()),
     };
     let doubt = map.and_then(|map| reported_doubt(&key, &map, present())).map(|cause| {
-        Finding::warning(format!("the running Plimsoll removes nothing while {cause}"), "fix that; its log says more")
+        Finding::warning(format!("the running Plimsoll removes nothing while {cause}"), "see its log for the cause")
     });
     Ok([pause].into_iter().chain(doubt).collect())
 }

@@ -29,7 +29,10 @@ pub async fn check(api: &Api, config: &kube::Config, options: &Options) -> Vec<F
         }
         Ok(None) => {}
         Err(error) => {
-            return vec![Finding::problem(format!("{error:#}"), "fix that; the provider's page lists what it needs")];
+            return vec![Finding::problem(
+                format!("{error:#}"),
+                "give the provider what its page in docs/clouds lists",
+            )];
         }
     }
     let (cluster, settings, now) = (&inputs.cluster, &options.settings, inputs.now);
@@ -50,7 +53,7 @@ pub async fn check(api: &Api, config: &kube::Config, options: &Options) -> Vec<F
     warnings.sort();
     warnings.dedup();
     warnings.retain(|warning| !restraints.iter().any(|restraint| restraint.fact.ends_with(&warning.message)));
-    findings.extend(warnings.iter().map(|it| Finding::warning(format!("{}: {}", it.object, it.message), "fix that")));
+    findings.extend(warnings.iter().map(|it| Finding::remark(format!("{}: {}", it.object, it.message))));
     findings
 }
 

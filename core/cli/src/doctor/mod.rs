@@ -53,6 +53,11 @@ impl Finding {
         Self { severity: Severity::Warning, fact: fact.into(), fix: Some(fix.into()) }
     }
 
+    /// For a fact that says all there is to say about its fix.
+    fn remark(fact: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::ok(fact) }
+    }
+
     fn unchecked(what: &str, why: impl std::fmt::Display) -> Self {
         Self::warning(format!("{what} could not be checked: {why}"), "run doctor as someone who may read them")
     }

@@ -14,7 +14,7 @@ pub async fn check(router: &Router, open: &OpenGroups, listing: &Listing) -> Vec
             Ok(()) => Finding::ok(format!("{name}: {what}")),
             Err(error) => Finding::problem(
                 format!("{name}: {what}: {error}"),
-                "fix that; the provider's page lists what it needs",
+                "give the provider what its page in docs/clouds lists",
             ),
         }));
     }

@@ -167,7 +167,7 @@ impl KeepReason {
         match self {
             Self::Disabled(setting) => format!("change {setting}"),
             Self::Paused => "remove the plimsoll.dev/paused annotation from the status ConfigMap".into(),
-            Self::Unsure(_) => "fix that first".into(),
+            Self::Unsure(_) => "end what causes the doubt, and removals resume by themselves".into(),
             Self::BadSetting => "fix the setting that the group's warning names".into(),
             Self::MinSize(1) => "lower plimsoll.dev/min-size to 0".into(),
             Self::MinSize(size) => format!("lower plimsoll.dev/min-size below {size}"),
