@@ -69,7 +69,7 @@ pub enum KeepReason {
     /// It names the setting that limits how many nodes go at once.
     #[error("it is unneeded, and waits its turn under {0}")]
     Queued(Setting),
-    #[error("an attempt to remove it failed a short while ago")]
+    #[error("its removal failed or was called off a short while ago")]
     RecentFailure,
     #[error("removing it has backfired: the node had to be put back, or another was bought")]
     Backfired,
@@ -188,7 +188,7 @@ impl KeepReason {
             Self::Booked(_) => "start its pods, or delete its ProvisioningRequest or Job".into(),
             Self::OutsideWindow(_) => "wait, or widen plimsoll.dev/disruption-window".into(),
             Self::Queued(setting) | Self::Cooldown { flag: setting, .. } => format!("wait, or change {setting}"),
-            Self::RecentFailure => "see the node's ScaleDownFailed event".into(),
+            Self::RecentFailure => "wait; the node's ScaleDownFailed or ScaleDownCancelled Event has the cause".into(),
             Self::Backfired => "it is tried again after the workloads or the groups have changed".into(),
             Self::UnsizedPod(_) => "give the pod requests".into(),
             Self::DriftHalted(_) => Halt::REMEDY.into(),
