@@ -20,7 +20,7 @@ pub enum Caller {
     Drain(Name),
     Interruption(Name),
     Eviction { node: Name, pod: ObjectKey },
-    Surge { deployment: ObjectKey, raises: bool },
+    Surge { deployment: ObjectKey, raises: bool, from: u32, to: u32 },
     CapacityStatus((Kind, ObjectKey), String),
     Memory,
     Groups,

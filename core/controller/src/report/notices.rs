@@ -113,6 +113,15 @@ impl Renderer<'_> {
                 self.announce(self.on_status(if *evictions == 0 { "ScaleDownEmpty" } else { "ScaleDown" }), &message);
                 events.record(self.on_node(node, "ScaleDown"), &format!("marked for removal, because {reason}"));
             }
+            Notice::Surged { deployment, from, to } => {
+                let (reason, cause) = if to > from {
+                    ("Surged", "so that it keeps serving while a node is drained")
+                } else {
+                    ("SurgeEnded", "since no drain needs its surge replica any more")
+                };
+                let message = format!("Scaled Deployment {deployment} from {from} to {to}, {cause}");
+                self.announce(self.on_named(&format!("{}/{deployment}", Kind::Deployment), reason), &message);
+            }
             Notice::Evicted { pod, node } => {
                 debug!("Evicted pod {pod} from node {node}");
                 events.record(self.on_pod(pod, "ScaleDown"), "deleting pod for node scale down");

@@ -45,7 +45,10 @@ impl Engine {
                     drain.on_evicted(ticket, pod, result, now, out);
                 }
             }
-            (Caller::Surge { deployment, raises }, Outcome::Written(result)) => {
+            (Caller::Surge { deployment, raises, from, to }, Outcome::Written(result)) => {
+                if result.is_ok() && from != to {
+                    out.notify(Notice::Surged { deployment: deployment.clone(), from, to });
+                }
                 self.nodes.down.drains.surges.on_written(deployment, raises, result, now, out)
             }
             (Caller::CapacityStatus(object, version), Outcome::Written(result)) => {

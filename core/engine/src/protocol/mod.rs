@@ -231,6 +231,12 @@ pub enum Notice {
         reason: RemoveReason,
         evictions: u32,
     },
+    /// A Deployment was given a surge replica or, if the count fell, has lost it again.
+    Surged {
+        deployment: ObjectKey,
+        from: u32,
+        to: u32,
+    },
     Evicted {
         pod: ObjectKey,
         node: Name,

@@ -29,6 +29,14 @@ fn a_surge_keeps_a_deployment_serving_while_its_only_node_goes() {
 }
 
 #[test]
+fn a_surge_and_its_end_are_each_told_once() {
+    let mut world = lone_deployment(true, 1);
+    assert_it_always_serves(&mut world, 1);
+    assert_eq!(world.noticed(|notice| matches!(notice, Notice::Surged { from: 1, to: 2, .. })), 1);
+    assert_eq!(world.noticed(|notice| matches!(notice, Notice::Surged { from: 2, to: 1, .. })), 1);
+}
+
+#[test]
 fn a_surge_that_uses_up_the_budget_is_waited_for() {
     let mut world = pair_with(|_| {});
     let web = App::new("web").cpu(500).starts_in(seconds(90)).max_unavailable(Share::Count(1));

@@ -162,7 +162,7 @@ impl Surges {
                 recorded.insert(key.clone());
             }
             let call = Call::Surge { deployment: key.clone(), from: deployment.replicas, to, surged_from };
-            out.call(Caller::Surge { deployment: key.clone(), raises }, call);
+            out.call(Caller::Surge { deployment: key.clone(), raises, from: deployment.replicas, to }, call);
         }
     }
 
