@@ -1,6 +1,14 @@
 //! How a decision accounts for itself: conditions for a status, and steps for `explain`.
 
 use plimsoll_model::autoscaling::is_trouble;
+use plimsoll_model::{format_amount, keys};
+
+/// Writes an amount for a reader, so memory is rounded to the nearest mebibyte.
+pub(crate) fn show_amount(resource: &str, amount: i64) -> String {
+    const MI: i64 = 1 << 20;
+    let is_rounded = resource == keys::MEMORY && amount >= MI;
+    format_amount(resource, if is_rounded { amount.saturating_add(MI / 2) / MI * MI } else { amount })
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Condition {

@@ -1,9 +1,10 @@
 //! What a recommendation gives way to: horizontal scaling, the resource policy, and the size of nodes.
 
 use plimsoll_model::autoscaling::{Autoscaler, Goal, Id, Recommendation, SIZED, Source, Vertical};
-use plimsoll_model::{Name, Pod, PodResources, Resources, Stated, format_amount};
+use plimsoll_model::{Name, Pod, PodResources, Resources, Stated};
 
 use crate::Capacity;
+use crate::report::show_amount;
 
 /// The horizontal autoscaler that divides by this request, if any. Moving it would make the two feed each other.
 pub(crate) fn scaled_by<'a>(peers: &[&'a Autoscaler], container: &Name, resource: &Name) -> Option<&'a Id> {
@@ -64,7 +65,7 @@ pub(crate) fn fit_to_nodes(
             lower_to(&mut recommendation.lower, &name, *target);
             lower_to(&mut recommendation.upper, &name, *target);
         }
-        let [wanted, room] = [&wanted, &room].map(|amounts| format_amount(resource, amounts.get(resource)));
+        let [wanted, room] = [&wanted, &room].map(|amounts| show_amount(resource, amounts.get(resource)));
         cuts.push(format!("the pod needs {wanted} of {resource}, and the best node has room for {room}"));
     }
     (!cuts.is_empty()).then(|| cuts.join("; "))

@@ -18,7 +18,7 @@ use plimsoll_model::autoscaling::{
     Autoscaler, CAPPED_BY_NODES, Checkpoint, Id, LEFT_TO_HORIZONTAL, LOW_CONFIDENCE, METRICS_SOUND, PastUsage,
     PodSettings, Recommendation, UpdateMode, Vertical,
 };
-use plimsoll_model::{Name, Pod, QuotaRoom, Selector, Time, format_amount, in_namespace, keys};
+use plimsoll_model::{Name, Pod, QuotaRoom, Selector, Time, in_namespace, keys};
 
 use boost::Boosts;
 use joint::Joint;
@@ -34,6 +34,7 @@ use crate::ownership::OwnerTree;
 use crate::predict::next_replica;
 use crate::readings::MetricError;
 use crate::report::Trace;
+use crate::report::show_amount;
 use crate::{Conditions, View};
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_mins(10);
@@ -295,11 +296,7 @@ pub(crate) fn sizer(
     for own in &recommended {
         trace.step(|| format!("container {}, within its policy:", own.container));
         for (resource, target) in &own.target {
-            let show = |amount: Option<&i64>| amount.map_or("none".into(), |amount| format_amount(resource, *amount));
-            let [target, lower, upper] = [Some(target), own.lower.get(resource), own.upper.get(resource)].map(show);
-            trace.detail(|| {
-                format!("{resource}: the target is {target}; a request from {lower} to {upper} is tolerated")
-            });
+            trace.detail(|| describe_bounds(resource, *target, own.lower.get(resource), own.upper.get(resource)));
         }
     }
     let keeps_limits = |own: &Recommendation| at.spec.policy(&own.container).is_some_and(|policy| policy.keeps_limits);
@@ -318,5 +315,30 @@ pub(crate) fn sizer(
         boosts: Boosts::of(at, is_on.then_some(&targets), &targets.ranges),
         targets,
         quota: replica.map(|pod| quotas.headroom(&pod, cluster)).unwrap_or_default(),
+    }
+}
+
+/// With little history the upper bound is at its cap, which stands for none.
+fn describe_bounds(resource: &str, target: i64, lower: Option<&i64>, upper: Option<&i64>) -> String {
+    let [target, lower] = [target, lower.copied().unwrap_or(0)].map(|amount| show_amount(resource, amount));
+    let upper = upper.filter(|upper| **upper < recommender::LARGEST as i64);
+    let upper = upper.map_or("up".into(), |upper| format!("to {}", show_amount(resource, *upper)));
+    format!("{resource}: the target is {target}; a request from {lower} {upper} is tolerated")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bounds_are_told_in_mebibytes_and_without_their_cap() {
+        assert_eq!(
+            describe_bounds(keys::MEMORY, 1_102_117_711, Some(&(250 << 20)), Some(&(2 << 30))),
+            "memory: the target is 1051Mi; a request from 250Mi to 2Gi is tolerated"
+        );
+        assert_eq!(
+            describe_bounds(keys::CPU, 1500, Some(&25), Some(&(recommender::LARGEST as i64))),
+            "cpu: the target is 1500m; a request from 25m up is tolerated"
+        );
     }
 }

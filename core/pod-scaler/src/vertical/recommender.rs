@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use plimsoll_model::autoscaling::{Checkpoint, ContainerPolicy, PastUsage, Recommendation};
-use plimsoll_model::{Name, Stated, Time, format_amount, keys};
+use plimsoll_model::{Name, Stated, Time, keys};
 
 use super::histogram::Histogram;
 use super::peaks::{MemoryPeaks, Peaks, RECENT};
-use crate::report::Trace;
+use crate::report::{Trace, show_amount};
 
 pub(crate) const FIRST_CPU_BUCKET: f64 = 10.0;
 pub(crate) const FIRST_MEMORY_BUCKET: f64 = 1e7;
@@ -18,7 +18,7 @@ const PEAK_INTERVAL: Duration = Duration::from_hours(24);
 const PEAK_INTERVALS: u32 = 8;
 pub(crate) const TARGET_PERCENTILE: f64 = 0.9;
 const MARGIN: f64 = 0.15;
-const LARGEST: f64 = 1e14;
+pub(super) const LARGEST: f64 = 1e14;
 /// These floors are for a whole pod.
 const LEAST_CPU: i64 = 25;
 const LEAST_MEMORY: i64 = 250 << 20;
@@ -208,7 +208,7 @@ impl Usage {
                 amounts.insert(resource.into(), size);
             }
             trace.detail(|| {
-                format!("{resource}: the target follows the recent peak, which is {}", format_amount(resource, peak))
+                format!("{resource}: the target follows the recent peak, which is {}", show_amount(resource, peak))
             });
         }
         own.uncapped = own.target.clone();
@@ -234,7 +234,7 @@ impl Usage {
             upper.insert(resource.into(), size(p95, 1.0 + 1.0 / confidence));
             trace.detail(|| {
                 let [p50, p90, p95, floor, target] = [p50 as i64, p90 as i64, p95 as i64, floor, size(p90, 1.0)]
-                    .map(|amount| format_amount(resource, amount));
+                    .map(|amount| show_amount(resource, amount));
                 format!("{resource}: p50 {p50}, p90 {p90}, p95 {p95}; p90 plus 15%, and at least {floor}, is {target}")
             });
         }
