@@ -40,7 +40,7 @@ pub async fn surge(api: &Api, key: &ObjectKey, from: u32, to: u32, surged_from: 
     let target = ObjectRef::of(Kind::Deployment, key);
     let written = api.update(&target, |deployment| {
         if deployment["spec"]["replicas"] != from {
-            return Err(Failure::new(409, format!("Deployment {key} no longer has {from} replicas")));
+            return Err(Failure::new(409, format!("the count of Deployment {key} is no longer {from}")));
         }
         apply_surge(deployment, to, surged_from);
         Ok(())

@@ -31,7 +31,7 @@ pub enum PrometheusError {
     Unreachable(String),
     #[error("Prometheus: {0}")]
     Refused(String),
-    #[error("Prometheus answered {0}, and not with numbers")]
+    #[error("Prometheus answered {0} in place of a result; check --prometheus-url")]
     NotNumbers(reqwest::StatusCode),
     #[error("the result is larger than {0} MiB")]
     TooLarge(usize),

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use plimsoll_engine::{Engine, Notice};
 use plimsoll_model::autoscaling::ScalingKind;
-use plimsoll_model::{CloudErrorKind, Halt, KeepReason, Kind, Name, ObjectKey, Pause, Setting, WaitReason, Warning};
+use plimsoll_model::{
+    CloudErrorKind, Halt, KeepReason, Kind, Name, ObjectKey, Pause, Setting, WaitReason, Warning, counted,
+};
 use tracing::{debug, info, warn};
 
 use super::counters::is_held_by;
@@ -107,9 +109,9 @@ impl Renderer<'_> {
                 }
             }
             Notice::DrainBegan { node, group, reason, evictions } => {
-                let message = format!(
-                    "Scale-down: removing node {node} of group {group}, because {reason}; {evictions} pods move"
-                );
+                let moves =
+                    if *evictions == 0 { String::new() } else { format!("; {} to move", counted(*evictions, "pod")) };
+                let message = format!("Scale-down: removing node {node} of group {group}, because {reason}{moves}");
                 self.announce(self.on_status(if *evictions == 0 { "ScaleDownEmpty" } else { "ScaleDown" }), &message);
                 events.record(self.on_node(node, "ScaleDown"), &format!("marked for removal, because {reason}"));
             }

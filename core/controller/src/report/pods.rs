@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use plimsoll_engine::{Engine, Method, PodNotice};
 use plimsoll_model::autoscaling::{INVALID_SPEC, Id};
+use plimsoll_model::counted;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
@@ -54,7 +55,7 @@ pub fn report(notice: &PodNotice, engine: &Engine, events: &Events, gauges: &Tro
             info!("Dry run: {autoscaler} would scale {target} from {from} to {to}")
         }
         PodNotice::WouldUpdate { autoscaler, pods } => {
-            info!("Dry run: {autoscaler} would give {pods} running pods a new size")
+            info!("Dry run: {autoscaler} would give {} a new size", counted(*pods, "running pod"))
         }
         PodNotice::Warning { autoscaler, reason, message } => {
             events.explain(topic(autoscaler, reason, true), reason, USUAL_QUIET, || message.clone());

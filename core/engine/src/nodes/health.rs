@@ -17,7 +17,7 @@ pub enum Doubt {
     StaleWatches,
     #[error("the cloud cannot be listed: {0}")]
     CloudUnlisted(CloudError),
-    #[error("{unready} of {total} nodes are not ready")]
+    #[error("{unready} of {} {} not ready", plimsoll_model::counted(*total, "node"), if *unready == 1 { "is" } else { "are" })]
     ManyUnready { unready: u32, total: u32 },
 }
 

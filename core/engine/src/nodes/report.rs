@@ -177,7 +177,11 @@ fn count_nodes(status: &mut Status, context: StepContext, NodeScaling { down, ..
         status.nodes.long_unregistered += long_unregistered;
         let total = ready + booting + unready;
         if (unready > 0 && unready == total) || health::are_too_many_unready(unready, total, &context.settings.health) {
-            group.problem.get_or_insert(format!("{unready} of its {total} nodes are not ready"));
+            group.problem.get_or_insert(match (unready, total) {
+                (1, 1) => "its only node is not ready".into(),
+                (1, _) => format!("1 of its {total} nodes is not ready"),
+                _ => format!("{unready} of its {total} nodes are not ready"),
+            });
         }
     }
 }

@@ -62,10 +62,11 @@ impl Orphans {
         let by_group: Vec<_> = self.nodes.iter().map(|(node, (group, _))| (group, node)).sorted().collect();
         let warning = |nodes: &[(&Name, &Name)]| {
             let (count, (group, first)) = (nodes.len(), nodes.first()?);
-            let message = format!(
-                "the group is gone, but {count} of its nodes, such as {first}, still run and cost money; \
-                 nothing removes them until the group is back"
-            );
+            let left = match count {
+                1 => format!("its node {first} still runs and costs money; nothing removes it"),
+                _ => format!("{count} of its nodes, such as {first}, still run and cost money; nothing removes them"),
+            };
+            let message = format!("the group is gone, but {left} until the group is back");
             Some(Warning::new(Kind::NodeGroup, group, message))
         };
         by_group.chunk_by(|a, b| a.0 == b.0).filter_map(warning).collect()

@@ -17,7 +17,7 @@ pub enum KeepReason {
     Paused,
     #[error("nothing is removed while {0}")]
     Unsure(String),
-    #[error("its group has a bad setting, and loses no node until that is fixed")]
+    #[error("its group has a bad setting")]
     BadSetting,
     #[error("its group is being upgraded")]
     Upgrading,

@@ -30,7 +30,7 @@ pub fn reason_codes() -> impl Iterator<Item = &'static str> {
 }
 
 /// Writes a count with its noun: `1 pod`, `2 pods`.
-fn counted(count: u32, noun: &str) -> String {
+pub fn counted(count: u32, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

@@ -1,7 +1,7 @@
 //! What keeps a count from going where the metrics would take it: busy pods, a drain, and the pause switch.
 
 use plimsoll_model::autoscaling::{ABLE_TO_SCALE, PAUSED, SCALING_LIMITED};
-use plimsoll_model::{DeletionCost, Pause, Pod};
+use plimsoll_model::{DeletionCost, Pause, Pod, counted};
 
 use super::CountContext;
 use super::deletion_cost::takes_cost;
@@ -39,8 +39,9 @@ fn spare_busy_pods(at: &CountContext, verdict: &mut Verdict, trace: &mut Trace) 
     let floor = busy.iter().map(|pod| count_that_keeps(pod, count, at)).max().unwrap_or(0).min(at.current);
     if floor > verdict.desired {
         verdict.desired = floor;
-        verdict.conditions.set(SCALING_LIMITED, true, "BusyPods", format!("{count} pods are annotated as busy"));
-        trace.step(|| format!("{count} pods are busy, so the count stops at {floor}"));
+        let pods = format!("{} {}", counted(count, "pod"), if count == 1 { "is" } else { "are" });
+        verdict.conditions.set(SCALING_LIMITED, true, "BusyPods", format!("{pods} annotated as busy"));
+        trace.step(|| format!("{pods} busy, so the count stops at {floor}"));
     }
 }
 

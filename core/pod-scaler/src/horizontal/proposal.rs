@@ -3,7 +3,7 @@
 use plimsoll_model::autoscaling::{
     Autoscaler, Goal, HpaMode, Metric, PodSettings, PodUsage, Reported, Sample, ScalingKind, Source,
 };
-use plimsoll_model::{Phase, Pod, Selector, Time};
+use plimsoll_model::{Phase, Pod, Selector, Time, counted};
 
 use super::per_pod;
 use crate::View;
@@ -58,7 +58,7 @@ impl CountContext<'_> {
     /// all the same, and so grows a workload that is under its target, or shrinks one that is over it.
     pub(super) fn count_for(&self, ratio: f64, pods: f64, trace: &mut Trace) -> u32 {
         let pods = if self.drives && ratio > 1.0 { pods.min(self.current.into()) } else { pods };
-        trace.detail(|| format!("{ratio:.3} × {pods} pods = {:.2}", ratio * pods));
+        trace.detail(|| format!("{ratio:.3} × {} = {:.2}", counted(pods as u32, "pod"), ratio * pods));
         let replicas = round_up(ratio * pods);
         if self.drives && (if ratio > 1.0 { replicas < self.current } else { replicas > self.current }) {
             trace.detail(|| "that would move the count away from the target, so nothing changes".into());
@@ -161,7 +161,7 @@ fn from_total(total: i128, metric: &Metric, at: &CountContext, trace: &mut Trace
     } else if at.pods.is_empty() {
         return Err(MetricError::NoPods);
     } else {
-        trace.detail(|| format!("{ready} pods are ready"));
+        trace.detail(|| format!("ready pods: {ready}"));
         // Work that waits keeps a PodScaler's last pod, ready or not.
         at.count_for(multiple, ready as f64, trace).max(u32::from(at.is_pod_scaler() && total > 0))
     };

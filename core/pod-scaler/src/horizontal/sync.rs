@@ -4,7 +4,7 @@ use plimsoll_model::autoscaling::{
     ABLE_TO_SCALE, Autoscaler, Goal, Horizontal, Id, METRICS_SOUND, SCALED_TO_ZERO, SCALING_ACTIVE, SCALING_DISABLED,
     SCALING_LIMITED, Target,
 };
-use plimsoll_model::{Time, format_duration};
+use plimsoll_model::{Time, counted, format_duration};
 
 use super::pace::{History, Limit};
 use super::proposal::{CountContext, propose};
@@ -79,7 +79,9 @@ pub(super) fn decide(
     trace: &mut Trace,
 ) -> Option<Demand> {
     let (current, now) = (at.current, at.view.now);
-    trace.step(|| format!("{} has {current} replicas; the bounds are {} to {}", verdict.target, spec.min, spec.max));
+    trace.step(|| {
+        format!("{} has {}; the bounds are {} to {}", verdict.target, counted(current, "replica"), spec.min, spec.max)
+    });
     let wakes = has_slept && (spec.min > 0 || spec.can_wake());
     if has_slept && current > 0 {
         verdict.note_zero(current);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use plimsoll_model::autoscaling::{
     ABLE_TO_SCALE, Autoscaler, HpaMode, Id, PODS_REFUSED, SCALING_ACTIVE, ScalingKind, WATCH_STALE,
 };
-use plimsoll_model::{Labels, Name, Pod, Siblings};
+use plimsoll_model::{Labels, Name, Pod, Siblings, counted};
 use rustc_hash::FxHashMap;
 
 use super::context::{Entry, SyncContext};
@@ -142,13 +142,15 @@ fn predict(
     }
     let count = quota_room.take(&replica, missing, cluster);
     trace.step(|| {
-        format!("{live} pods exist, so nodes are planned for {count} more, each with {}", replica.spec.requests)
+        let (pods, exist) = (counted(live, "pod"), if live == 1 { "exists" } else { "exist" });
+        format!("{pods} {exist}, so nodes are planned for {count} more, each with {}", replica.spec.requests)
     });
     if count < missing {
         trace.detail(|| format!("a ResourceQuota has no room for the other {}", missing - count));
     }
     if live.saturating_add(count) < verdict.desired.min(live.saturating_add(missing)) {
-        let message = format!("a ResourceQuota has room for only {count} more pods, and no node is planned for others");
+        let more = counted(count, "more pod");
+        let message = format!("a ResourceQuota has room for only {more}, and no node is planned for others");
         verdict.conditions.set(PODS_REFUSED, true, "QuotaExceeded", message);
     }
     let pinned = pods.iter().filter(|pod| pod.is_active() && pod.is_pinned()).count() as u32;

@@ -6,7 +6,7 @@ use plimsoll_model::autoscaling::{
     CONFIG_UNSUPPORTED, Id, NO_PODS_MATCHED, NOT_OWNED, RECOMMENDATION_PROVIDED, ScalingKind, UPDATE_BLOCKED,
     UpdateMode, VpaMode, WATCH_STALE,
 };
-use plimsoll_model::{ObjectKey, Pause, Pod, in_namespace};
+use plimsoll_model::{ObjectKey, Pause, Pod, counted, in_namespace};
 use rustc_hash::FxHashMap;
 
 use super::context::{Entry, SyncContext};
@@ -107,7 +107,7 @@ fn size(
     if !is_own {
         trace.step(|| match spec.recommended.len() {
             0 => "there is no size to give: no usage has been seen, and the status has no recommendation".into(),
-            count => format!("the status has recommendations for {count} containers"),
+            count => format!("the status has recommendations for {}", counted(count as u32, "container")),
         });
     }
     let sizer = vertical::sizer(
@@ -129,8 +129,10 @@ fn size(
         sizing.conditions.set(RECOMMENDATION_PROVIDED, holds, reason, message);
     }
     if at.pods.is_empty() && !at.measured.is_empty() {
-        let message =
-            format!("{} pods match the selector, but the target is not known to control any", at.measured.len());
+        let message = format!(
+            "the selector matches {}, but the target is not known to control any",
+            counted(at.measured.len() as u32, "pod")
+        );
         trace.step(|| message.clone());
         sizing.conditions.set(NO_PODS_MATCHED, true, NOT_OWNED, message);
     } else if at.pods.is_empty() && recommends {

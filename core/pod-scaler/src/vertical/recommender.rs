@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use plimsoll_model::autoscaling::{Checkpoint, ContainerPolicy, PastUsage, Recommendation};
-use plimsoll_model::{Name, Stated, Time, keys};
+use plimsoll_model::{Name, Stated, Time, counted, keys};
 
 use super::histogram::Histogram;
 use super::peaks::{MemoryPeaks, Peaks, RECENT};
@@ -217,7 +217,8 @@ impl Usage {
     /// A resource of which nothing is known is left out. The pod's floors are shared among `containers`.
     pub fn recommend(&self, container: &Name, containers: usize, trace: &mut Trace) -> Recommendation {
         let confidence = self.confidence();
-        trace.step(|| format!("container {container}: {} samples, worth {confidence:.2} days", self.samples));
+        trace
+            .step(|| format!("container {container}: {}, worth {confidence:.2} days", counted(self.samples, "sample")));
         let [mut target, mut lower, mut upper] = <[Stated; 3]>::default();
         for (resource, histogram, floor) in
             [(keys::CPU, &self.cpu, LEAST_CPU), (keys::MEMORY, &self.memory, LEAST_MEMORY)]

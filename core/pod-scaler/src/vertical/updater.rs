@@ -136,7 +136,7 @@ impl Updater {
         let (lacks_metrics, lacks_history) = (is(METRICS_SOUND, false), is(LOW_CONFIDENCE, true));
         needs.retain(|need| need.grows || (!lacks_metrics && (need.is_outside || !lacks_history)));
         needs.sort_by(|a, b| b.grows.cmp(&a.grows).then(b.change.total_cmp(&a.change)));
-        trace.step(|| format!("{} of {} pods need a new size", needs.len(), live.len()));
+        trace.step(|| format!("pods that need a new size: {} of {}", needs.len(), live.len()));
 
         let mut disruptions = disruptions_allowed(&live, round.replicas);
         let mut evictions = if self.is_proven { usize::MAX } else { 1 };

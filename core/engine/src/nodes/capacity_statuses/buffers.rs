@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_model::{Kind, StatusDetails};
+use plimsoll_model::{Kind, StatusDetails, counted};
 use plimsoll_planner::{Plan, Room};
 
 use super::Update;
@@ -22,7 +22,7 @@ pub(super) fn updates<'a>(plan: &Plan, context: StepContext<'a>) -> Vec<Update<'
             Ok(size) => {
                 conditions.set(READY, true, "AttributesSetSuccessfully", "its size is known", now);
                 if size.count < size.wanted {
-                    let message = format!("ResourceQuotas allow {} of its {} pods", size.count, size.wanted);
+                    let message = format!("ResourceQuotas allow {} of its {}", size.count, counted(size.wanted, "pod"));
                     conditions.set(LIMITED, true, "ResourceQuotasAllocated", message, now);
                 } else if conditions.get(LIMITED).is_some() {
                     conditions.set(LIMITED, false, "ResourceQuotasAllocated", "ResourceQuotas allow all its pods", now);
