@@ -71,7 +71,7 @@ async fn write(api: &Api, name: &Name, status: &NodeGroupStatus) -> Result<(), F
 
 fn status_of(name: &Name, group: &GroupStatus, view: &View) -> NodeGroupStatus {
     let (health, reason) = match (&group.backoff, &group.problem) {
-        (Some((until, error)), _) => ("BackedOff", format!("until {until}: {error}")),
+        (Some((until, error)), _) => ("BackedOff", format!("until {}: {error}", until.whole_seconds())),
         (_, Some(problem)) => ("Unhealthy", problem.clone()),
         _ => {
             let object = format!("{}/{name}", Kind::NodeGroup);

@@ -89,6 +89,7 @@ impl Renderer<'_> {
                 pods.iter().for_each(|pod| events.record(self.on_pod(pod, "TriggeredScaleUp"), &message));
             }
             Notice::ScaleUpFailed { group, error, until } => {
+                let until = until.whole_seconds();
                 let message = format!("Scale-up failed for group {group}, which is backed off until {until}: {error}");
                 self.announce(warning(self.on_status("FailedToScaleUpGroup")), &message);
                 // Cluster Autoscaler's reason for machines that the cloud could not make.
@@ -97,6 +98,7 @@ impl Renderer<'_> {
                 }
             }
             Notice::ScaleUpTimedOut { group, until } => {
+                let until = until.whole_seconds();
                 let message = format!("Nodes added to group {group} failed to start in time; backed off until {until}");
                 self.announce(warning(self.on_status("ScaleUpTimedOut")), &message);
             }

@@ -17,7 +17,10 @@ pub(super) fn log_changes(before: &View, after: &View) {
     let is_in = |view: &View, one: &Restraint| {
         view.restraints.iter().any(|other| (&other.group, other.code) == (&one.group, one.code))
     };
-    for Restraint { group, code, fact, .. } in after.restraints.iter().filter(|new| !is_in(before, new)) {
+    // A back-off has had a warning, unless this process took it over.
+    let is_told =
+        |one: &Restraint| is_in(before, one) || (one.code == "BackedOff" && before.status.evaluated.is_some());
+    for Restraint { group, code, fact, .. } in after.restraints.iter().filter(|new| !is_told(new)) {
         info!(reason = code, "Group {group}: {fact}");
     }
     for Restraint { group, code, .. } in before.restraints.iter().filter(|old| !is_in(after, old)) {

@@ -91,7 +91,7 @@ pub enum Refusal {
     UsedUp(u32),
     #[error("the subnets in {0} have too few free addresses for another node")]
     NoAddresses(Name),
-    #[error("the group is backed off until {until} after a failure: {cause}")]
+    #[error("the group is backed off until {} after a failure: {cause}", until.whole_seconds())]
     BackedOff { until: Time, cause: String },
     #[error("the group cannot be used: {0}")]
     #[strum(serialize = "GroupUnusable")]

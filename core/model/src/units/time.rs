@@ -20,6 +20,11 @@ impl Time {
         self.0.div_euclid(1000)
     }
 
+    /// Drops the milliseconds, which only clutter a message.
+    pub const fn whole_seconds(self) -> Self {
+        Self::from_seconds(self.seconds())
+    }
+
     /// How long after `earlier` this is; zero if it is not after it.
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
@@ -118,6 +123,12 @@ pub fn format_duration(duration: Duration) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_back_off_is_told_to_the_second() {
+        let refusal = crate::Refusal::BackedOff { until: Time(5470), cause: "no stock".into() };
+        assert!(refusal.to_string().contains("until 1970-01-01T00:00:05Z after"), "{refusal}");
+    }
 
     #[test]
     fn durations_are_read_as_go_reads_them() {

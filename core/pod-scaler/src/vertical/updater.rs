@@ -262,6 +262,7 @@ impl Updater {
         } else if let Some(ban) = round.eviction_ban {
             Next::Blocked("EvictionsOff", ban.into())
         } else if let Some((until, _)) = self.backoff.filter(|(until, _)| now < *until) {
+            let until = until.whole_seconds();
             let why = format!("the webhook did not size the last replacement, so evictions stop until {until}");
             Next::Blocked(EVICTIONS_BACKED_OFF, why)
         } else if self.awaited.is_some() || (!need.grows && is_moving_anyway(pod, round)) {
