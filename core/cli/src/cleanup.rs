@@ -13,7 +13,7 @@ use plimsoll_controller::{Api, Collection, Discovery, Failure, MEMORY_KEY, Objec
 use plimsoll_model::autoscaling::{ScalingKind, Target};
 use plimsoll_model::{Kind, Marks, Name, Object, ObjectKey, Stage, keys};
 use plimsoll_objects::annotations::{DELETION_COST, OUR_DELETION_COST, OUR_NOMINATION, STAGE};
-use plimsoll_objects::{apply_marks, apply_surge, translate};
+use plimsoll_objects::{NodeGroupStatus, apply_marks, apply_surge, translate};
 use plimsoll_provider::staying;
 use serde_json::{Value, json};
 
@@ -124,11 +124,15 @@ impl Cleanup {
         Ok(())
     }
 
-    /// Gives up the NodeGroups, so that a Plimsoll installed elsewhere need not wait for the record to lapse.
+    /// Gives up the NodeGroups, so that a Plimsoll installed elsewhere need not wait for the record to lapse. The rest
+    /// of their status goes too, since nothing would keep it current.
     async fn groups(&mut self, config_map: &str) -> Result<(), Failure> {
         let is_ours = |group: &Value| group["status"]["controller"]["configMap"] == config_map;
+        let mut cleared = json!(NodeGroupStatus::default());
+        cleared.as_object_mut().into_iter().flatten().for_each(|(_, value)| *value = Value::Null);
+        cleared["controller"] = Value::Null;
         for group in select(&self.api, &Collection::of(Kind::NodeGroup, None), is_ours).await? {
-            let (key, patch) = (key_of(&group), json!({"status": {"controller": null}}));
+            let (key, patch) = (key_of(&group), json!({"status": cleared}));
             let target = ObjectRef::of(Kind::NodeGroup, &key).subresource("status");
             self.step(format!("nodegroup/{key}: give it up"), async |api| {
                 api.patch(&target, Patch::Merge(&patch)).await

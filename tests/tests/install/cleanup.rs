@@ -102,4 +102,14 @@ async fn cleanup_deletes_the_status_and_the_lease_unless_they_are_someone_elses(
     assert_eq!(left().await, (true, false), "the user has paused it");
     plane.patch(STATUS_MAP, &pause(Value::Null)).await;
     assert_eq!(left().await, (false, false));
+
+    const GROUP: &str = "/apis/plimsoll.dev/v1alpha1/nodegroups/small";
+    plane.install_crds().await;
+    plane.apply(&std::fs::read_to_string(root().join("examples/node-groups.yaml")).unwrap()).await;
+    let controller = json!({"configMap": "kube-system/cluster-autoscaler-status"});
+    let status = json!({"status": {"size": 1, "health": "BackedOff", "controller": controller}});
+    plane.patch(&format!("{GROUP}/status"), &status).await;
+    left().await;
+    let group = plane.get(GROUP).await;
+    assert!(group["status"].as_object().is_none_or(|fields| fields.is_empty()), "{group}");
 }
