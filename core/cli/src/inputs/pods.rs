@@ -94,12 +94,6 @@ fn presume_started(cluster: &mut Cluster) {
 pub fn warnings(decisions: &Decisions) -> Vec<Warning> {
     let counts = decisions.verdicts.iter().map(|own| (&own.id, &own.conditions));
     let all = counts.chain(decisions.sizings.iter().map(|own| (&own.id, &own.conditions)));
-    let mut warnings = Vec::new();
-    for (id, conditions) in all {
-        warnings
-            .extend(conditions.troubles().map(|own| Warning { object: id.to_string(), message: own.message.clone() }));
-    }
-    // One cause may be in two conditions.
-    warnings.dedup();
-    warnings
+    all.flat_map(|(id, own)| own.troubles().map(|own| Warning { object: id.to_string(), message: own.message.clone() }))
+        .collect()
 }
