@@ -33,8 +33,7 @@ use updater::{Round, Updater};
 use crate::ownership::OwnerTree;
 use crate::predict::next_replica;
 use crate::readings::MetricError;
-use crate::report::Trace;
-use crate::report::show_amount;
+use crate::report::{Trace, show_amount};
 use crate::{Conditions, View};
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_mins(10);

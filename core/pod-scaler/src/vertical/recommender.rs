@@ -217,8 +217,12 @@ impl Usage {
     /// A resource of which nothing is known is left out. The pod's floors are shared among `containers`.
     pub fn recommend(&self, container: &Name, containers: usize, trace: &mut Trace) -> Recommendation {
         let confidence = self.confidence();
-        trace
-            .step(|| format!("container {container}: {}, worth {confidence:.2} days", counted(self.samples, "sample")));
+        trace.step(|| {
+            format!(
+                "container {container}: {}, worth {confidence:.2} days",
+                counted(self.samples.try_into().unwrap_or(u32::MAX), "sample")
+            )
+        });
         let [mut target, mut lower, mut upper] = <[Stated; 3]>::default();
         for (resource, histogram, floor) in
             [(keys::CPU, &self.cpu, LEAST_CPU), (keys::MEMORY, &self.memory, LEAST_MEMORY)]
