@@ -65,7 +65,7 @@ impl ClusterCache {
         sets.predicted = input.predicted.iter().map(|pod| self.add_unbound(Arc::new(pod.clone()))).collect();
         sets.is_predicted = sets.predicted.iter().copied().collect();
         let spare = input.history.outlook.spare_pods.iter();
-        sets.spare = spare.map(|pod| self.add_unbound(Arc::new(pod.clone()))).collect();
+        sets.spare = spare.map(|(pod, _)| self.add_unbound(Arc::new(pod.clone()))).collect();
         for (pod, node) in nominated {
             sets.to_bind.extend(self.id_of(node).map(|node| (self.add_unbound(pod.clone()), node)));
         }

@@ -89,7 +89,8 @@ impl Shortlists {
                 distinctions.requirements.extend(affinity.0.iter().flat_map(|term| &term.labels.0).cloned());
             }
         }
-        let others = daemons.iter().chain(input.predicted).chain(&input.history.outlook.spare_pods);
+        let spare = input.history.outlook.spare_pods.iter().map(|(pod, _)| pod);
+        let others = daemons.iter().chain(input.predicted).chain(spare);
         cluster.pods.specs().chain(others.map(|pod| &pod.spec)).for_each(|spec| distinctions.add(spec));
         let is_same = distinctions == self.distinctions;
         self.distinctions = distinctions;

@@ -1,4 +1,4 @@
-//! The one place that puts a price on nodes, moves and evictions.
+//! The one place that puts a price on nodes, moves, evictions and waiting.
 
 mod floor;
 mod lifetimes;
@@ -29,6 +29,8 @@ const REPEAT_MOVE_FACTOR: f64 = 5.0;
 pub const LONGEST_SAVING: f64 = 7.0 * 24.0;
 /// An interruption comes at the cloud's time and heeds no budget, so it is taken to cost as much as this many evictions.
 const EVICTIONS_PER_INTERRUPTION: f64 = 30.0;
+/// A pod's wait for a new node is taken to cost as much as this many hours of the cheapest core, with its memory.
+const CORE_HOURS_PER_WAIT: f64 = 8.0;
 const HOURS_IN_A_MONTH: f64 = 730.0;
 /// Average pods should fill a node with this share of its limit on pods, since some nodes get smaller ones.
 const POD_LIMIT_MARGIN: f64 = 0.8;
@@ -124,6 +126,11 @@ impl CostModel {
             None => (weight.min(1.0) * self.of_launch(offering).amount(), 0.0),
         };
         worth * self.eviction_cost * turnover.max(1.0 / stay.map_or(LONGEST_SAVING, |own| own.hours))
+    }
+
+    /// Returns what it is worth by the hour that so many fewer pods wait for a new node in an hour.
+    pub fn of_waits(&self, per_hour: f64) -> f64 {
+        per_hour * CORE_HOURS_PER_WAIT * self.lower_bound([1000.0, 1000.0 * BYTES_PER_MILLICORE]).amount()
     }
 
     /// Returns what a new node costs over the horizon. It is paid for until its last pod has gone, and each of these

@@ -25,8 +25,9 @@ const SIZE_MARKUP: f64 = 0.15;
 pub struct Outlook {
     /// The key is an offering's name.
     pub(super) prospects: BTreeMap<Name, Prospect>,
-    /// Room for these pods is kept where there is some. They buy none.
-    pub spare_pods: Vec<Pod>,
+    /// Room for these pods is kept where there is some. They buy none. Each has the waits for a new node that its room
+    /// should avoid in an hour.
+    pub spare_pods: Vec<(Pod, f64)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

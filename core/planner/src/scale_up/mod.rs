@@ -2,6 +2,7 @@
 
 mod demand;
 mod gangs;
+mod growth;
 mod ranks;
 mod refusals;
 mod serve;
@@ -58,7 +59,7 @@ pub fn run(state: &mut PlanState, demand: &Demand) -> ScaleUpPlan {
     plan.buffers = spare::fill_buffers(state, demand, &reserved);
     spare::restore_headroom(state);
     plan.waiting.extend(refusals::reasons(state, demand, left));
-    spare::hold_room_for_growth(state);
+    growth::hold_room(state);
     plan
 }
 

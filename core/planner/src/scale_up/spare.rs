@@ -1,16 +1,16 @@
-//! Nodes that no pod asks for: minimum sizes, CapacityBuffers, headroom and room for growth.
+//! Nodes that no pod asks for: minimum sizes, CapacityBuffers and headroom.
 
 use std::cmp::Reverse;
 
 use plimsoll_inventory::is_from_a_handler;
-use plimsoll_model::{AddReason, Headroom, Stage, keys};
+use plimsoll_model::{AddReason, Headroom, keys};
 use plimsoll_simulator::{NodeId, Presence, Snapshot};
 use rustc_hash::FxHashMap;
 
 use super::serve::{Reserved, Scope, room_on, serve};
 use super::{Demand, refusals};
 use crate::ids::{GroupId, OfferingId};
-use crate::state::{FirstFit, PlanState};
+use crate::state::PlanState;
 use crate::{BufferPlan, Room};
 
 fn may_buy(state: &PlanState) -> bool {
@@ -52,29 +52,6 @@ pub fn restore_headroom(state: &mut PlanState) {
     for mut wanted in Headrooms::new(state).0 {
         while wanted.buy_some(state) {}
     }
-}
-
-/// Puts the spare pods where there is room, which then is not given to evicted pods or removed. Groups with
-/// consolidation or their own headroom hold none, and no move of pods that has begun is stopped for them.
-pub fn hold_room_for_growth(state: &mut PlanState) {
-    let has_begun = |node| match state.planned(node).stage {
-        Stage::Draining(_) => state.cache.nodes[node].requested.has_workload,
-        stage => matches!(stage, Stage::Replacing(_)),
-    };
-    if state.pod_sets.spare.is_empty() || state.nodes().any(has_begun) {
-        return;
-    }
-    let settings_of = |node| Some(&state.offerings[state.planned(node).offering?].group.settings);
-    let holds = |node| settings_of(node).is_none_or(|own| !own.consolidation && own.headroom.is_none());
-    let mut hosts = super::hosts(state, holds);
-    hosts.sort_by_key(|node| state.planned(*node).stage != Stage::InUse);
-    let (mut pods, assigned) = (state.pod_sets.spare.clone(), state.assignments.len());
-    // Predicted pods stand for the same growth.
-    let predicted = state.input.predicted.iter().filter(|pod| pod.placeholder_of().is_none());
-    pods.truncate(pods.len().saturating_sub(predicted.count()));
-    state.sort_largest_first(&mut pods);
-    FirstFit::new(hosts).assign(state, pods);
-    state.assignments.truncate(assigned);
 }
 
 fn buy(state: &mut PlanState, offering: OfferingId, count: u32, reason: AddReason) {

@@ -21,8 +21,6 @@ const PERIODS: usize = 8;
 const BURSTS_IGNORED: usize = 2;
 /// Room is held for this many of a period's steepest rises, because nothing is bought until it is used up.
 const RISES_HELD: u32 = 2;
-/// GPUs are dear, so theirs is held only for the rise that one step in this many reaches.
-const STEPS_PER_GPU_SHORTAGE: usize = 6;
 const STEPS_PER_PERIOD: usize = (PERIOD.as_secs() / STEP.as_secs()) as usize;
 const STEPS: usize = PERIODS * STEPS_PER_PERIOD;
 const MOST_KINDS: usize = 2000;
@@ -114,23 +112,20 @@ impl Growth {
         growing.map(|(kind, rate)| (pod(kind), rate)).collect()
     }
 
-    /// Returns the pods to hold room for. Each kind gets its share of their number, as seats are given out by
-    /// Sainte-Laguë's method, so that the choice is steady while the `rates` are.
-    pub fn spare_pods(&self, rates: &[(Pod, f64)]) -> Vec<Pod> {
+    /// Returns the pods to hold room for, each with how often in an hour its room should be used. Each further pod of a
+    /// kind is needed less often. With Sainte-Laguë's divisors for that, a kind gets its share of their number, and the
+    /// choice is steady while the `rates` are.
+    pub fn spare_pods(&self, rates: &[(Pod, f64)]) -> Vec<(Pod, f64)> {
         let periods = self.rises.iter().chunks(STEPS_PER_PERIOD);
         let steepest = periods.into_iter().filter_map(Iterator::max).sorted().nth_back(BURSTS_IGNORED);
         let count = steepest.map_or(0, |rise| rise.saturating_mul(RISES_HELD) as usize).min(MOST_SPARE_PODS);
-        let with_gpus = self.rises.iter().sorted().nth_back(STEPS / STEPS_PER_GPU_SHORTAGE).map_or(0, |rise| *rise);
         let mut given = vec![0.0; rates.len()];
         let next = || {
-            let claim = |at: &usize| rates[*at].1 / (1.0 + 2.0 * given[*at]);
-            let at = (0..rates.len()).max_by(|a, b| claim(a).total_cmp(&claim(b)))?;
+            let uses = |at: usize| rates[at].1 / (1.0 + 2.0 * given[at]);
+            let (at, uses) = (0..rates.len()).map(|at| (at, uses(at))).max_by(|a, b| a.1.total_cmp(&b.1))?;
             given[at] += 1.0;
-            Some(rates[at].0.clone())
+            Some((rates[at].0.clone(), uses))
         };
-        let is_held = |(seat, pod): &(u32, Pod)| {
-            *seat < with_gpus || (pod.spec.requests.gpus() == 0 && pod.spec.claims.is_empty())
-        };
-        (0..).zip(std::iter::from_fn(next)).take(count).filter(is_held).map(|(_, pod)| pod).collect()
+        std::iter::from_fn(next).take(count).collect()
     }
 }
