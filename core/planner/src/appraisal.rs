@@ -28,7 +28,7 @@ impl Planner {
         let mut state = PlanState::new(PlanInput { predicted: &pods, ..*input }, &mut self.cache);
         let floor = Floor::of(&mut state);
         Appraisal {
-            costs: CostSplit::of(&state, &floor, &reason_of),
+            costs: CostSplit::of(&mut state, &floor, &reason_of),
             ranks: rank(&state, &floor, earlier, &reason_of),
             outlook: Outlook::of(&mut state, &floor, &rates),
         }

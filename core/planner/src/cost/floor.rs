@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use microlp::{ComparisonOp, OptimizationDirection, Problem};
 use plimsoll_model::{CapacityType, Resources};
-use plimsoll_simulator::{ClassId, NodeId};
+use plimsoll_simulator::{ClassId, NodeId, PodId};
 use rustc_hash::FxBuildHasher;
 
 use crate::ids::OfferingId;
@@ -23,7 +23,7 @@ impl Size {
         Self([requests.cpu, requests.memory, 1, requests.gpus()].map(|amount| amount as f64))
     }
 
-    fn of_offering(PlannedOffering { room, offering, .. }: &PlannedOffering) -> Self {
+    pub fn of_offering(PlannedOffering { room, offering, .. }: &PlannedOffering) -> Self {
         let gpus = offering.template.as_ref().map_or(0, |template| template.gpus());
         Self([room[0], room[1], room[2], gpus].map(|amount| amount as f64))
     }
@@ -74,6 +74,8 @@ pub struct Floor {
     pub pool_of: Vec<usize>,
     /// It is empty for a node that is in no group.
     pub loads: Vec<Load>,
+    /// The classes of the pods in those loads.
+    pub classes: Vec<ClassId>,
 }
 
 /// How many pods of a class there are on one offering's nodes, with the size of the first.
@@ -84,16 +86,14 @@ impl Floor {
         let mut census = Census::default();
         let loads = state.nodes().map(|node| load_of(state, node, &mut census)).collect();
         let pool_of = pool_offerings(state, &census);
+        let classes = census.keys().map(|(class, _)| *class).unique().collect();
         let mut pools: Vec<_> = (0..pool_of.iter().max().map_or(0, |last| last + 1)).map(|_| Pool::default()).collect();
         for ((_, offering), (size, count)) in census {
             let pool = &mut pools[pool_of[offering]];
             pool.demand.add(size, count);
             pool.pods.push((size, count));
         }
-        let offerings = state.offerings.iter().zip(&pool_of).filter(|(own, _)| own.has_template());
-        // What there is only so much of would make all room look free.
-        let offerings = offerings
-            .filter(|(own, _)| own.prepaid_by.is_none() && own.offering.capacity_type != CapacityType::Reserved);
+        let offerings = state.offerings.iter().zip(&pool_of).filter(|(own, _)| sets_prices(own));
         let shapes = offerings.map(|(own, pool)| (*pool, (Size::of_offering(own), own.offering.price.amount())));
         let shapes = shapes.into_group_map();
         for (at, pool) in pools.iter_mut().enumerate().filter(|(_, pool)| !pool.pods.is_empty()) {
@@ -102,7 +102,7 @@ impl Floor {
             let merge = |a: (Size, f64), b: (Size, f64)| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) };
             pool.pods = pool.pods.drain(..).coalesce(merge).collect();
         }
-        Self { pools, pool_of, loads }
+        Self { pools, pool_of, loads, classes }
     }
 
     pub fn pool(&self, offering: OfferingId) -> &Pool {
@@ -115,13 +115,9 @@ fn load_of(state: &PlanState, node: NodeId, census: &mut Census) -> Load {
     let (free, spec) = (snapshot.free(node), snapshot.node_spec(node));
     let gpus = spec.allocatable.gpus().max(state.input.cluster.devices.gpus_on(&spec.name));
     let mut load = Load { free: Size([free[0], free[1], free[2], gpus].map(|own| own as f64)), ..Load::default() };
-    for &id in snapshot.pods_on(node).iter().filter(|pod| !state.pod(**pod).is_node_local()) {
-        let (pod, mut size) = (state.pod(id), Size::of_pod(&state.pod(id).spec.requests));
-        if !pod.spec.claims.is_empty() {
-            size.0[3] += snapshot.allocated_gpus(node, Some(id));
-        }
+    for (id, size) in workloads_on(state, node) {
         load.free.0[3] -= size.gpus();
-        if pod.deleting.is_some() {
+        if state.pod(id).deleting.is_some() {
             load.free.add(size, 1.0);
         } else {
             load.used.add(size, 1.0);
@@ -130,6 +126,23 @@ fn load_of(state: &PlanState, node: NodeId, census: &mut Census) -> Load {
     }
     load.free.0 = load.free.0.map(|amount| amount.max(0.0));
     load
+}
+
+/// Returns the node's pods that are not node-local, each with its size.
+pub fn workloads_on(state: &PlanState, node: NodeId) -> impl Iterator<Item = (PodId, Size)> {
+    let pods = state.snapshot.pods_on(node).iter().map(|id| (*id, state.pod(*id)));
+    pods.filter(|(_, pod)| !pod.is_node_local()).map(move |(id, pod)| {
+        let mut size = Size::of_pod(&pod.spec.requests);
+        if !pod.spec.claims.is_empty() {
+            size.0[3] += state.snapshot.allocated_gpus(node, Some(id));
+        }
+        (id, size)
+    })
+}
+
+/// What there is only so much of would make all room look free, so it sets no price.
+pub fn sets_prices(own: &PlannedOffering) -> bool {
+    own.has_template() && own.prepaid_by.is_none() && own.offering.capacity_type != CapacityType::Reserved
 }
 
 /// Returns, for each class, whether a new node of the offering would take such a pod.

@@ -3,6 +3,7 @@
 mod floor;
 mod lifetimes;
 mod outlook;
+mod premiums;
 mod split;
 
 use std::time::Duration;

@@ -3,6 +3,7 @@
 use plimsoll_model::{KeepReason, Name, NodeState, Overspend};
 
 use super::floor::Floor;
+use super::premiums::Premiums;
 use crate::state::{Origin, PlanState};
 
 /// A cent a month is not worth a line.
@@ -27,26 +28,27 @@ pub struct Share {
 impl CostSplit {
     /// `reason_of` says why a node stays. One that has no reason is taken to be unneeded.
     pub(crate) fn of<'r>(
-        state: &PlanState,
+        state: &mut PlanState,
         floor: &Floor,
         reason_of: impl Fn(&Name) -> Option<&'r KeepReason>,
     ) -> Self {
-        let mut split = Self::default();
-        for (planned, load) in state.planned_nodes.iter().zip(&floor.loads) {
+        let (mut split, premiums) = (Self::default(), Premiums::of(state, floor));
+        for (id, (planned, load)) in state.nodes().zip(state.planned_nodes.iter().zip(&floor.loads)) {
             let Some(pool) = planned.offering.map(|offering| floor.pool(offering)) else { continue };
             let (node, is_booting) = match planned.origin {
                 Origin::Existing(_, NodeState::Gone) => continue,
                 Origin::Existing(node, state) => (Some(&node.name), state == NodeState::Booting),
                 _ => (None, true),
             };
-            let worth = pool.worth(load.used).min(planned.price.amount());
+            let premium = premiums.on_node(state, id, pool);
+            let worth = (premium * pool.worth(load.used)).min(planned.price.amount());
             let excess = planned.price.amount() - worth;
             split.floor += worth;
             let (Some(node), false) = (node, is_booting) else {
                 split.charge(Overspend::Booting, excess, excess);
                 continue;
             };
-            let free = pool.worth(load.free).min(excess);
+            let free = (premium * pool.worth(load.free)).min(excess);
             let held = |reason: &KeepReason| Overspend::Held { node: node.clone(), reason: reason.clone() };
             let is_gap = || !pool.pods.iter().any(|(size, _)| size.fits(load.free));
             use KeepReason::*;

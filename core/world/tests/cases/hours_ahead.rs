@@ -189,3 +189,14 @@ fn the_bill_is_split_into_the_floor_and_its_causes() {
     assert_eq!(mills(costs.floor), 575);
     assert_eq!(above, [("Gaps", 25), ("PodProtected", 150), ("Unneeded", 200), ("Utilized", 50), ("WrongShape", 200)]);
 }
+
+#[test]
+fn a_pod_that_fits_only_a_dear_group_is_not_of_the_wrong_shape() {
+    let mut world = cluster([Group::new("a").nodes(1), Group::new("dear").price(2.0).label("dear", "true").nodes(1)]);
+    world.add_app(App::new("anywhere").cpu(4000).memory(1).on(["a-1"]));
+    world.add_app(App::new("choosy").cpu(3000).memory(1).node_selector("dear", "true").on(["dear-1"]));
+    world.run(minutes(3));
+    let (_, costs) = world.status().costs.as_ref().unwrap();
+    assert!((costs.floor - 1.7).abs() < 1e-6, "{costs:?}");
+    assert_eq!(Vec::from_iter(costs.above.iter().map(|own| own.cause.code())), ["Gaps"]);
+}
