@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use plimsoll_model::Overspend;
 use plimsoll_planner::{CostSplit, Share};
 use serde_json::{Value, json};
 
@@ -24,18 +25,25 @@ pub fn rows(costs: &CostSplit, money: impl Fn(f64) -> String) -> Vec<[String; 3]
     [floor].into_iter().chain(above.map(|share| row(share.amount, share.cause.to_string()))).collect()
 }
 
-pub fn advice(costs: &CostSplit, money: impl Fn(f64) -> String) -> Option<String> {
-    let dearest = costs.above.first()?;
-    Some(format!("To save most, up to {}: {}.", money(dearest.amount), dearest.cause.remedy()))
+pub fn advice(dearest: &Share, money: impl Fn(f64) -> String) -> String {
+    format!("To save most, up to {}: {}.", money(dearest.amount), dearest.cause.remedy())
 }
 
-/// Writes nothing if nothing is spent.
-pub fn write(out: &mut Out, title: &str, costs: &CostSplit, money: impl Fn(f64) -> String) -> io::Result<()> {
+/// Writes nothing if nothing is spent. The advice is on the dearest cause that `can_be_lowered`.
+pub fn write(
+    out: &mut Out,
+    title: &str,
+    costs: &CostSplit,
+    can_be_lowered: impl Fn(&Overspend) -> bool,
+    money: impl Fn(f64) -> String,
+) -> io::Result<()> {
     if costs.total() > 0.0 {
         writeln!(out)?;
         out.heading(Safe(title))?;
         out.table(["COST", "SHARE", "FOR"], rows(costs, &money))?;
-        advice(costs, money).iter().try_for_each(|line| writeln!(out, "  {}", Safe(line)))?;
+        if let Some(dearest) = costs.above.iter().find(|share| can_be_lowered(&share.cause)) {
+            writeln!(out, "  {}", Safe(advice(dearest, money)))?;
+        }
     }
     Ok(())
 }

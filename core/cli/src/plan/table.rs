@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
-use plimsoll_model::{Name, Pause, Price};
+use plimsoll_model::{KeepReason, Name, Overspend, Pause, Price};
 use plimsoll_planner::{AssignReason, Kept, Plan, Room};
 
 use super::{Evaluation, Savings};
@@ -40,7 +40,20 @@ pub fn write(
         sheet.kept("Nodes that would stay with consolidation", &settled.kept)?;
     }
     let by_the_month = |amount| monthly(Price::per_hour(amount).unwrap_or_default());
-    costs::write(sheet.out, "Where a month of the present nodes goes", &evaluation.costs(plan), by_the_month)?;
+    let is_repacked = savings.is_some_and(|Savings(settled)| settled.cost_after >= plan.cost_after);
+    let can_be_lowered = |cause: &Overspend| match cause {
+        // These last for minutes, and not for the month.
+        Overspend::Booting | Overspend::Unneeded => false,
+        Overspend::Held { reason: KeepReason::Utilized { .. }, .. } => !is_repacked,
+        _ => true,
+    };
+    costs::write(
+        sheet.out,
+        "Where a month of the present nodes goes",
+        &evaluation.costs(plan),
+        can_be_lowered,
+        by_the_month,
+    )?;
     sheet.warnings(plan)
 }
 
@@ -134,7 +147,7 @@ impl Sheet<'_> {
             let hint = if can_infer_groups(cluster) {
                 "add --infer-groups to take them from the nodes' labels"
             } else if self.evaluation.inputs.is_real {
-                "pass --cloud-provider and its discovery flags, or create a NodeGroup"
+                "check --cloud-provider and its discovery flags, or create a NodeGroup"
             } else {
                 "add a file with a NodeGroup, such as examples/node-groups.yaml"
             };

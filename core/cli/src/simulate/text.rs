@@ -43,7 +43,7 @@ pub fn write(out: &mut Out, scenario: &Scenario, runs: &[Run<'_>], with_timeline
     for run in runs {
         let of = if runs.len() > 1 { format!(": {}", run.variant.name) } else { String::new() };
         write_pending(out, run, &of)?;
-        costs::write(out, &format!("Where the money went{of}"), &run.costs, dollars)?;
+        costs::write(out, &format!("Where the money went{of}"), &run.costs, |_| true, dollars)?;
     }
     Ok(())
 }

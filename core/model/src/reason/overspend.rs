@@ -43,7 +43,7 @@ impl Overspend {
             Self::Unneeded => "lower --scale-down-unneeded-time".into(),
             Self::Gaps => "add groups of larger nodes, or choose requests that divide a node's allocatable".into(),
             Self::Scattered => "lower the largest pods' requests, or loosen their spread and affinity".into(),
-            Self::WrongShape => "turn consolidation on, and let the cheapest groups grow".into(),
+            Self::WrongShape => "let the cheapest groups grow, and turn consolidation on if it is off".into(),
             Self::Spare => "lower plimsoll.dev/headroom, or set --hold-room-for-growth=false".into(),
             Self::Held { reason, .. } => reason.remedy(),
         }

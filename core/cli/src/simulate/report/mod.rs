@@ -121,7 +121,7 @@ fn nodes(scenario: &Scenario, runs: &[Run<'_>]) -> Markup {
 }
 
 fn cost_split(run: &Run<'_>, is_open: bool) -> Markup {
-    let advice = costs::advice(&run.costs, dollars).unwrap_or_default();
+    let advice = run.costs.above.first().map(|dearest| costs::advice(dearest, dollars)).unwrap_or_default();
     html! {
         details open[is_open] {
             summary { b { (Safe(&run.variant.name)) } " " span.quiet { (Safe(advice)) } }
