@@ -260,6 +260,8 @@ fn a_misspelt_protection_is_named_with_the_right_key() {
         (Kind::Pod, "annotations", "cluster-autoscaler.k8s.io/safe_to_evict", "false", safe),
         (Kind::Pod, "annotations", "karpenter.sh/do-not-evict", "true", "karpenter.sh/do-not-disrupt?"),
         (Kind::Pod, "annotations", safe, "no", "must be \"true\" or \"false\""),
+        (Kind::Pod, "annotations", safe, "True", "must be \"true\" or \"false\""),
+        (Kind::Pod, "annotations", "plimsoll.dev/busy", "on-completion", "must be \"true\" or \"false\""),
         (Kind::Deployment, "annotations", safe, "false", "spec.template.metadata"),
     ] {
         let found = mistake(kind, json!({"name": "x", field: {key: value}})).unwrap_or_default();
