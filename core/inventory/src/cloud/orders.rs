@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use plimsoll_model::clock::Moment;
-use plimsoll_model::{CloudError, CloudErrorKind, CloudWrite, Name, OpenListing, Order};
+use plimsoll_model::{CloudError, CloudErrorKind, CloudWrite, InstanceId, Name, OpenListing, Order};
 
 use super::Cloud;
 use super::writer::OpenWrite;
@@ -39,6 +39,12 @@ struct RecentOrder {
     until: Moment,
 }
 
+impl RecentOrder {
+    fn is_awaited(&self, listed: &OpenListing) -> bool {
+        listed.shortfalls.iter().any(|own| own.offering == self.order.offering && own.failure.is_none())
+    }
+}
+
 impl Orders {
     pub(super) fn hold(&mut self, group: &Name, orders: &[Order], now: Moment) {
         orders.iter().for_each(|order| self.keep(group, order, now));
@@ -54,10 +60,15 @@ impl Orders {
     }
 
     pub(super) fn note_listing(&mut self, group: &Name, listed: &OpenListing, now: Moment) {
-        let is_awaited =
-            |order: &Order| listed.shortfalls.iter().any(|own| own.offering == order.offering && own.failure.is_none());
-        let awaited = self.recent.iter_mut().filter(|own| own.group == *group && is_awaited(&own.order));
+        let awaited = self.recent.iter_mut().filter(|own| own.group == *group && own.is_awaited(listed));
         awaited.for_each(|own| own.until = now + KEPT_FOR);
+    }
+
+    /// Forgets a filled order whose machines are being given back. Some clouds know a repeat only by its machines.
+    pub(super) fn note_deleted(&mut self, group: &Name, instances: &[InstanceId], listed: &OpenListing) {
+        let is_given_back =
+            |order: &Order| instances.iter().any(|id| listed.offerings.get(id) == Some(&order.offering));
+        self.recent.retain(|own| own.group != *group || own.is_awaited(listed) || !is_given_back(&own.order));
     }
 
     /// Forgets the orders that the write's result has made void, so that no later process brings them back.
@@ -148,5 +159,31 @@ impl Cloud {
         let orders: Vec<_> = own.filter(is_allowed).cloned().collect();
         let spec = group.open.as_deref().filter(|_| !orders.is_empty())?.clone();
         Some(CloudWrite::Launch { spec, orders })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use plimsoll_model::{CapacityType, OfferingKey, Shortfall};
+
+    use super::*;
+
+    #[test]
+    fn an_order_is_not_repeated_once_its_machines_have_been_given_back() {
+        let key = |name: &str| OfferingKey {
+            instance_type: name.into(),
+            zone: "a".into(),
+            capacity_type: CapacityType::OnDemand,
+        };
+        let order = |name| Order { offering: key(name), count: 2, minimum: 2, token: Default::default() };
+        let (group, mut orders) = (Name::from("any"), Orders::default());
+        orders.hold(&group, &["given-back", "awaited", "kept"].map(order), Moment::default());
+        let listed = OpenListing {
+            offerings: ["given-back", "awaited", "kept"].map(|name| (InstanceId::new(name), key(name))).into(),
+            shortfalls: vec![Shortfall { offering: key("awaited"), count: 1, failure: None }],
+            ..OpenListing::default()
+        };
+        orders.note_deleted(&group, &["given-back", "awaited"].map(InstanceId::new), &listed);
+        assert_eq!(orders.save(), ["awaited", "kept"].map(|name| (group.clone(), order(name))));
     }
 }

@@ -121,6 +121,7 @@ impl Cloud {
                     listed.target.saturating_sub(listed.open.as_mut().map_or(0, |open| open.cancel(orders)));
             }
             (CloudWrite::Delete(ids), true) => {
+                listed.open.iter().for_each(|open| self.orders.note_deleted(group, ids, open));
                 let running = &mut self.indexes.entry(group.clone()).or_default().running;
                 for instance in listed.instances.iter_mut().filter(|instance| ids.contains(&instance.id)) {
                     listed.target = listed.target.saturating_sub(running.remove(&instance.id).into());
