@@ -164,7 +164,7 @@ impl Cloud {
 
 #[cfg(test)]
 mod tests {
-    use plimsoll_model::{CapacityType, OfferingKey, Shortfall};
+    use plimsoll_model::{CapacityType, NodeClaimId, OfferingKey, Shortfall};
 
     use super::*;
 
@@ -175,7 +175,7 @@ mod tests {
             zone: "a".into(),
             capacity_type: CapacityType::OnDemand,
         };
-        let order = |name| Order { offering: key(name), count: 2, minimum: 2, token: Default::default() };
+        let order = |name| Order { offering: key(name), count: 2, minimum: 2, token: NodeClaimId(1) };
         let (group, mut orders) = (Name::from("any"), Orders::default());
         orders.hold(&group, &["given-back", "awaited", "kept"].map(order), Moment::default());
         let listed = OpenListing {

@@ -1,5 +1,5 @@
 use async_trait::async_trait;
-use plimsoll_model::{InstanceId, OpenListing, OpenSpec, Order};
+use plimsoll_model::{CloudErrorKind, InstanceId, OpenListing, OpenSpec, Order};
 use tokio::time::sleep;
 
 use super::*;
