@@ -21,7 +21,6 @@ mod webhook;
 
 pub use api::{Api, Collection, Discovery, Failure, ObjectRef};
 pub use error::Error;
-pub use feed::PRIORITY_EXPANDER_MAP;
 pub use metrics::{ClusterHistory, MetricsReader, PrometheusError, current_usage, probe_prometheus};
 pub use options::{Election, Options, Owner, PodOptions};
 pub use ownership::other_autoscalers::{OtherAutoscaler, find_other_autoscalers, other_autoscalers_by_group};

@@ -82,3 +82,5 @@ pub fn kubelet_may_set(key: &str) -> bool {
         || [HOSTNAME, ARCH, OS, ZONE, REGION, LEGACY_ZONE, LEGACY_REGION].contains(&key)
         || BETA.contains(&key)
 }
+
+pub const PRIORITY_EXPANDER_MAP: &str = "cluster-autoscaler-priority-expander";

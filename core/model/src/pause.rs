@@ -15,6 +15,13 @@ pub enum Pause {
     All,
 }
 
+impl Pause {
+    /// Returns whether this value of the switch pauses nothing.
+    pub fn is_off(value: &str) -> bool {
+        ["", "false"].iter().any(|word| value.trim().eq_ignore_ascii_case(word))
+    }
+}
+
 impl Cluster {
     /// A value that is not understood pauses scale-down, since whoever wrote it wanted something stopped.
     pub fn pause(&self, general: &GeneralSettings) -> (Pause, Option<Warning>) {
@@ -24,7 +31,7 @@ impl Cluster {
             return (if is_unreadable { Pause::ScaleDown } else { Pause::Running }, None);
         };
         match value.trim().to_lowercase().as_str() {
-            "" | "false" => (Pause::Running, None),
+            _ if Pause::is_off(value) => (Pause::Running, None),
             "scale-down" => (Pause::ScaleDown, None),
             "all" => (Pause::All, None),
             _ => {

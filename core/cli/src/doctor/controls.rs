@@ -1,6 +1,7 @@
 //! The namespace that `run` keeps its state in, and what the ConfigMaps there say.
 
-use plimsoll_controller::{Api, Failure, ObjectRef, PRIORITY_EXPANDER_MAP, reported_doubt};
+use plimsoll_controller::{Api, Failure, ObjectRef, reported_doubt};
+use plimsoll_model::keys::PRIORITY_EXPANDER_MAP;
 use plimsoll_model::{Change, Cluster, Expander, KeepReason, Kind, ObjectKey, Pause, Settings};
 use plimsoll_objects::translate;
 

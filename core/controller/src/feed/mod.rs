@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use plimsoll_engine::{ApiErrorKind, Event};
+use plimsoll_model::keys::PRIORITY_EXPANDER_MAP;
 use plimsoll_model::{Change, DeviceObjects, Expander, GeneralSettings, Kind, ObjectKey, Settings};
 use plimsoll_objects::{api_of, translate};
 use tokio::sync::{mpsc, oneshot};
@@ -17,7 +18,6 @@ use crate::Error;
 use crate::api::{Api, Collection, Failure, ObjectRef};
 use crate::watch::{Seen, USUAL_SILENCE, follow_any};
 
-pub const PRIORITY_EXPANDER_MAP: &str = "cluster-autoscaler-priority-expander";
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
 /// Nothing can be planned without Nodes, Pods and budgets, so a dead connection for them is replaced sooner.
 const ESSENTIAL_SILENCE: Duration = Duration::from_secs(20);

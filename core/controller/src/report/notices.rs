@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use plimsoll_engine::{Engine, Notice};
 use plimsoll_model::autoscaling::ScalingKind;
+use plimsoll_model::keys::PRIORITY_EXPANDER_MAP;
 use plimsoll_model::{
     CloudErrorKind, Halt, KeepReason, Kind, Name, ObjectKey, Pause, Setting, WaitReason, Warning, counted,
 };
@@ -13,7 +14,6 @@ use tracing::{debug, info, warn};
 use super::counters::is_held_by;
 use super::events::{About, Topic, USUAL_QUIET};
 use super::{Reports, pods};
-use crate::feed::PRIORITY_EXPANDER_MAP;
 
 /// This is half the time for which the API server keeps an Event.
 const BLOCKED_QUIET: Duration = Duration::from_mins(30);

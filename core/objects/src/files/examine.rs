@@ -1,7 +1,7 @@
 //! What one object of a file is, and whether the API server would take it.
 
 use plimsoll_model::autoscaling::ScalingKind;
-use plimsoll_model::{Kind, Object, ObjectKey, Warning, nearest_spelling};
+use plimsoll_model::{Kind, Malformed, Object, ObjectKey, Warning, keys, nearest_spelling};
 use serde_json::Value;
 
 use super::documents::Item;
@@ -121,8 +121,13 @@ fn translate(kind: Kind, item: &Item<'_>, serial: usize) -> Result<Translation> 
     };
     let object = match view.translate(kind, key.clone()) {
         // The API server does not look inside a ConfigMap.
-        Err(problem) if kind == Kind::ConfigMap => {
+        Err(problem) if kind == Kind::ConfigMap && key.name == keys::PRIORITY_EXPANDER_MAP => {
             return Ok((None, vec![Warning::new(kind, printable(key), printable(problem))]));
+        }
+        // It may be the status ConfigMap, which then pauses scale-down as it does in a live cluster.
+        Err(problem) if kind == Kind::ConfigMap => {
+            let malformed = Malformed { kind, key, node: None, message: printable(problem) };
+            return Ok((Some((Object::Malformed(malformed), None)), Vec::new()));
         }
         object => object?,
     };

@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use plimsoll_model::{Controls, Kind, Object, ObjectKey};
+use plimsoll_model::{Controls, Kind, Object, ObjectKey, Pause, keys};
 use serde_saphyr::DuplicateKeyPolicy;
 
 use super::annotations::PAUSED;
 use super::mistakes::attempted_pause;
 use super::{Metadata, View};
 use crate::json::{Problem, Result, Scalar, views};
-
-pub(super) const PRIORITY_EXPANDER: &str = "cluster-autoscaler-priority-expander";
 
 views! {
     pub(super) struct ConfigMapView<'a> {
@@ -30,11 +28,12 @@ impl View for ConfigMapView<'_> {
     }
 
     fn translate(&self, _: Kind, key: ObjectKey) -> Result<Object> {
-        let priorities = if key.name == PRIORITY_EXPANDER { priorities(&self.data.priorities)? } else { Vec::new() };
+        let priorities =
+            if key.name == keys::PRIORITY_EXPANDER_MAP { priorities(&self.data.priorities)? } else { Vec::new() };
         let paused = self.metadata.annotations.get(PAUSED).map(|value| value.to_string());
         // Whoever wrote it wanted something stopped, and a status ConfigMap that cannot be read pauses scale-down.
-        if paused.is_none()
-            && key.name != PRIORITY_EXPANDER
+        if paused.as_deref().is_none_or(Pause::is_off)
+            && key.name != keys::PRIORITY_EXPANDER_MAP
             && let Some(attempt) = attempted_pause(&self.metadata)
         {
             let message = format!(

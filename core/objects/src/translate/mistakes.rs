@@ -111,11 +111,13 @@ pub(super) fn in_workload(own: &Metadata<'_>, template: &Metadata<'_>) -> Option
     Some(format!("the annotation {key} has no effect here; move it to spec.template.metadata").into())
 }
 
-/// Names the annotation or the label that was meant as the pause switch, on a ConfigMap that lacks the switch.
+/// Names an annotation or a label that was meant as the pause switch. Its value tells it from a note such as `paused-by`.
 pub(super) fn attempted_pause(metadata: &Metadata<'_>) -> Option<String> {
-    let annotations = metadata.annotations.iter().map(|(key, _)| ("annotation", key));
-    let mut all = annotations.chain(metadata.labels.iter().map(|(key, _)| ("label", key)));
-    all.find(|(_, key)| CONTROLS.meant_by(key).is_some()).map(|(what, key)| format!("the {what} {key}"))
+    let annotations = metadata.annotations.iter().map(|(key, value)| ("annotation", key, value));
+    let mut all = annotations.chain(metadata.labels.iter().map(|(key, value)| ("label", key, value)));
+    let pauses = |value: &str| ["all", "scale-down", "true"].iter().any(|word| value.trim().eq_ignore_ascii_case(word));
+    let (what, key, _) = all.find(|(_, key, value)| pauses(value) && CONTROLS.meant_by(key).is_some())?;
+    Some(format!("the {what} {key}"))
 }
 
 pub(super) fn is_misspelt(key: &str) -> bool {
