@@ -62,8 +62,9 @@ pub async fn cleanup(args: CleanupArgs) -> Result<()> {
     }
     let mut cleanup = Cleanup { api, out: output::stdout(), dry_run: options.controller.dry_run, done: 0, failed: 0 };
     let own = cleanup.own_objects(&options.settings.general.namespace).await;
-    let groups = cleanup.groups(&options.owner().config_map).await;
-    let status = if matches!(holder, Ok(None)) { cleanup.status(&options).await } else { Ok(()) };
+    let is_stopped = matches!(holder, Ok(None));
+    let groups = cleanup.groups(&options.owner().config_map, is_stopped).await;
+    let status = if is_stopped { cleanup.status(&options).await } else { Ok(()) };
     // A missing right for one kind must not leave the others marked.
     for outcome in [
         own,
@@ -125,10 +126,10 @@ impl Cleanup {
     }
 
     /// Gives up the NodeGroups, so that a Plimsoll installed elsewhere need not wait for the record to lapse. The rest
-    /// of their status goes too, since nothing would keep it current.
-    async fn groups(&mut self, config_map: &str) -> Result<(), Failure> {
+    /// of their status goes too, once no autoscaler keeps it current.
+    async fn groups(&mut self, config_map: &str, is_stopped: bool) -> Result<(), Failure> {
         let is_ours = |group: &Value| group["status"]["controller"]["configMap"] == config_map;
-        let mut cleared = json!(NodeGroupStatus::default());
+        let mut cleared = if is_stopped { json!(NodeGroupStatus::default()) } else { json!({}) };
         cleared.as_object_mut().into_iter().flatten().for_each(|(_, value)| *value = Value::Null);
         cleared["controller"] = Value::Null;
         for group in select(&self.api, &Collection::of(Kind::NodeGroup, None), is_ours).await? {

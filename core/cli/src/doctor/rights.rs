@@ -161,7 +161,10 @@ async fn pod_scalers(api: &Api) -> Option<Purpose> {
     let any_has = |field: &str| all.iter().any(|own| own["spec"].get(field).is_some());
     let mut rights = vec![right("patch", "podscalers.plimsoll.dev/status")];
     rights.extend(any_has("maxReplicas").then(|| right("get,update", "deployments.apps/scale")));
-    rights.extend(any_has("vertical").then(|| right("patch", "pods/resize")));
+    let resizes = |vertical: &Value| vertical["updatePolicy"]["updateMode"] != "Off";
+    rights.extend(
+        all.iter().filter_map(|own| own["spec"].get("vertical")).any(resizes).then(|| right("patch", "pods/resize")),
+    );
     (!all.is_empty()).then_some(Purpose(POD_SCALERS, Severity::Problem, rights))
 }
 
