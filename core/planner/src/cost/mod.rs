@@ -57,13 +57,35 @@ fn hours(time: Duration) -> f64 {
     time.as_secs_f64() / 3600.0
 }
 
+/// Prices for a unit of CPU and of memory at which no offering is worth more than it costs.
+type UnitPrices = [[f64; 2]; SPLITS.len()];
+
+fn unit_prices<'o, 'a: 'o>(
+    offerings: impl Iterator<Item = (&'o PlannedOffering<'a>, &'o Price)> + Clone,
+) -> UnitPrices {
+    SPLITS.map(|split| {
+        let weights = [split, (1.0 - split) / BYTES_PER_MILLICORE];
+        let rates = offerings.clone().map(|(own, price)| {
+            let size = weights[0] * own.room[0] as f64 + weights[1] * own.room[1] as f64;
+            price.0 as f64 / size.max(f64::MIN_POSITIVE)
+        });
+        let rate = rates.reduce(f64::min).filter(|rate| rate.is_finite()).unwrap_or(0.0);
+        weights.map(|weight| weight * rate)
+    })
+}
+
+fn least_cost(unit_prices: &UnitPrices, [cpu, memory]: [f64; 2]) -> Price {
+    Price(unit_prices.iter().map(|rates| rates[0] * cpu + rates[1] * memory).fold(0.0, f64::max) as i64)
+}
+
 pub struct CostModel {
     /// What each offering is taken to cost: with the risk of interruption, and next to nothing if it is prepaid.
     prices: Vec<Price>,
     /// What each offering's running nodes are taken to cost, for each unit that is billed.
     markups: Vec<f64>,
-    /// Prices for a unit of CPU and of memory at which no offering is worth more than it costs.
-    unit_prices: [[f64; 2]; SPLITS.len()],
+    unit_prices: UnitPrices,
+    /// The least that a core with its memory costs by the hour.
+    core_hour: f64,
     /// The CPU and memory that each offering has for workloads.
     rooms: Vec<[f64; 2]>,
     cheapest: Price,
@@ -84,23 +106,18 @@ impl CostModel {
         };
         let prices: Vec<_> = offerings.iter().map(price).collect();
         let priced = || offerings.iter().zip(&prices).filter(|(own, _)| own.has_template());
-        let unit_prices = SPLITS.map(|split| {
-            let weights = [split, (1.0 - split) / BYTES_PER_MILLICORE];
-            let rates = priced().map(|(own, price)| {
-                let size = weights[0] * own.room[0] as f64 + weights[1] * own.room[1] as f64;
-                price.0 as f64 / size.max(f64::MIN_POSITIVE)
-            });
-            let rate = rates.reduce(f64::min).filter(|rate| rate.is_finite()).unwrap_or(0.0);
-            weights.map(|weight| weight * rate)
-        });
+        // What is prepaid or free would make a wait cost nothing.
+        let paid = priced().filter(|(own, price)| floor::sets_prices(own) && **price > Price(0));
+        let core_hour = least_cost(&unit_prices(paid), [1000.0, 1000.0 * BYTES_PER_MILLICORE]).amount();
         let rooms = offerings.iter().map(|own| [own.room[0] as f64, own.room[1] as f64]).collect();
         let (settings, known) = (&input.settings.scale_down, &input.history.outlook.prospects);
         let prospect = |own: &PlannedOffering| known.get(&own.offering.name).copied().unwrap_or_default();
         Self {
             cheapest: priced().map(|(_, price)| *price).min().unwrap_or_default(),
             markups: offerings.iter().map(|own| markup(own.offering, input.settings)).collect(),
+            unit_prices: unit_prices(priced()),
+            core_hour,
             prices,
-            unit_prices,
             rooms,
             min_saving: settings.min_saving,
             prospects: offerings.iter().take_while(|_| !known.is_empty()).map(prospect).collect(),
@@ -131,7 +148,7 @@ impl CostModel {
 
     /// Returns what it is worth by the hour that so many fewer pods wait for a new node in an hour.
     pub fn of_waits(&self, per_hour: f64) -> f64 {
-        per_hour * CORE_HOURS_PER_WAIT * self.lower_bound([1000.0, 1000.0 * BYTES_PER_MILLICORE]).amount()
+        per_hour * CORE_HOURS_PER_WAIT * self.core_hour
     }
 
     /// Returns what a new node costs over the horizon. It is paid for until its last pod has gone, and each of these
@@ -169,8 +186,8 @@ impl CostModel {
 
     /// Returns the least that new nodes with this much CPU and memory could cost. It rules most replacements out
     /// without packing them.
-    pub fn lower_bound(&self, [cpu, memory]: [f64; 2]) -> Price {
-        Price(self.unit_prices.iter().map(|rates| rates[0] * cpu + rates[1] * memory).fold(0.0, f64::max) as i64)
+    pub fn lower_bound(&self, wanted: [f64; 2]) -> Price {
+        least_cost(&self.unit_prices, wanted)
     }
 
     /// Returns the same for purchases that include a node of this offering.

@@ -146,7 +146,8 @@ fn room_is_held_while_pods_keep_coming_back_and_then_given_up() {
 #[test]
 fn an_empty_node_is_held_only_if_the_waits_that_it_avoids_are_worth_its_price() {
     for (price, is_held) in [(2.0, true), (50.0, false)] {
-        let mut world = cluster([Group::new("a"), Group::new("dear").price(price).label("dear", "true")]);
+        let dear = Group::new("dear").price(price).label("dear", "true");
+        let mut world = cluster([Group::new("a"), Group::new("free").price(0.0), dear]);
         world.add_app(App::new("web").cpu(500).node_selector("dear", "true").replicas(8));
         for replicas in [16, 8].repeat(8) {
             world.run(minutes(14));

@@ -24,7 +24,6 @@ const PRIOR_ENDS: f64 = 2.0;
 const SHORT: f64 = 1.0;
 /// An owner's new pods count as short jobs if at least this share of them is.
 const SHORT_SHARE: f64 = 0.8;
-/// No pod is expected to stay for more than this many hours.
 const MOST_OWNERS: usize = 5000;
 
 #[derive(Clone, Copy, Default)]
