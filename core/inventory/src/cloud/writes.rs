@@ -69,6 +69,10 @@ impl Cloud {
 
     pub fn shrink(&mut self, group: &Name, write: CloudWrite, now: Moment, out: &mut dyn Effects) {
         let from = self.group(group).map_or(0, |listed| listed.target);
+        let open = self.listing.as_ref().and_then(|all| all.get(group)?.as_ref().ok()?.open.as_ref());
+        if let (CloudWrite::Delete(ids), Some(open)) = (&write, open) {
+            self.orders.note_deleted(group, ids, open);
+        }
         self.send(group, OpenWrite::without_claims(write, from), now, out);
     }
 
@@ -121,7 +125,6 @@ impl Cloud {
                     listed.target.saturating_sub(listed.open.as_mut().map_or(0, |open| open.cancel(orders)));
             }
             (CloudWrite::Delete(ids), true) => {
-                listed.open.iter().for_each(|open| self.orders.note_deleted(group, ids, open));
                 let running = &mut self.indexes.entry(group.clone()).or_default().running;
                 for instance in listed.instances.iter_mut().filter(|instance| ids.contains(&instance.id)) {
                     listed.target = listed.target.saturating_sub(running.remove(&instance.id).into());

@@ -6,7 +6,7 @@ use plimsoll_inventory::{Cloud, Intent, NextStep, NodeStatus};
 use plimsoll_model::{Condition, KeepReason, Marks, Name, Node, NodeState, Stage};
 
 use super::ScaleDown;
-use super::drain::Drain;
+use super::drain::{Drain, goes_with_its_node};
 use crate::nodes::StepContext;
 use crate::outbox::Outbox;
 
@@ -82,9 +82,11 @@ impl ScaleDown {
             let (name, stage) = (&node.name, self.markers.stage_of(node).unwrap_or(node.marks.stage));
             let is_ours = self.markers.knows(node) || self.inherited.contains(name);
             let is_going = self.drains.get(name).is_some() || self.interruptions.marks_of(name).is_some();
-            let has_workload = || context.cluster.pods.on_node(name).any(|pod| pod.is_active() && !pod.is_node_local());
+            let has_workload =
+                || context.cluster.pods.on_node(name).any(|pod| pod.is_active() && !goes_with_its_node(pod, context));
             let may_open = match stage {
-                Stage::InUse => true,
+                // These signs of an interruption outlive the process that had the notice.
+                Stage::InUse => !node.marks.lb_excluded && node.shutdown.is_none(),
                 Stage::Draining(_) => context.is_current && node.condition == Condition::Ready && has_workload(),
                 Stage::Unneeded(_) | Stage::Replacing(_) | Stage::Abandoned => false,
             };
