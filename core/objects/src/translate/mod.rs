@@ -68,7 +68,7 @@ pub fn strip(kind: Kind, object: &Value) -> Value {
         |key: &str| if kind == Kind::NodeGroup { key != annotations::LAST_APPLIED } else { annotations::is_read(key) };
     retain_annotations(&mut stripped, &keep);
     if let Some(fields) = stripped.as_object_mut() {
-        if object["metadata"]["name"] != keys::PRIORITY_EXPANDER_MAP {
+        if object["metadata"]["name"] != plimsoll_model::keys::PRIORITY_EXPANDER_MAP {
             fields.remove("data");
         }
         fields.insert("apiVersion".into(), api_of(kind).api_version().into());
