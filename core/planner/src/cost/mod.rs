@@ -12,7 +12,7 @@ pub use floor::{Floor, Load};
 pub use lifetimes::{Lifetimes, Stay, TopOwner, top_owner};
 pub use outlook::Outlook;
 use outlook::{HORIZON, Prospect};
-use plimsoll_model::{CapacityType, Offering, Pod, PodSpec, Price, Settings};
+use plimsoll_model::{CapacityType, Offering, Pod, PodSpec, Price, Resources, Settings, keys};
 pub use split::{CostSplit, Share};
 
 use crate::ids::OfferingId;
@@ -85,7 +85,7 @@ pub struct CostModel {
     markups: Vec<f64>,
     unit_prices: UnitPrices,
     /// The least that a core with its memory costs by the hour.
-    core_hour: f64,
+    core_hour: Price,
     /// The CPU and memory that each offering has for workloads.
     rooms: Vec<[f64; 2]>,
     cheapest: Price,
@@ -106,9 +106,13 @@ impl CostModel {
         };
         let prices: Vec<_> = offerings.iter().map(price).collect();
         let priced = || offerings.iter().zip(&prices).filter(|(own, _)| own.has_template());
-        // What is prepaid or free would make a wait cost nothing.
-        let paid = priced().filter(|(own, price)| floor::sets_prices(own) && **price > Price(0));
-        let core_hour = least_cost(&unit_prices(paid), [1000.0, 1000.0 * BYTES_PER_MILLICORE]).amount();
+        // What is prepaid or free would make a wait cost nothing, and the cores beside a GPU would make it dear.
+        let has_gpus = |own: &PlannedOffering| own.offering.template.as_ref().is_some_and(|node| node.gpus() > 0);
+        let plain = priced().filter(|(own, price)| floor::sets_prices(own) && **price > Price(0) && !has_gpus(own));
+        let core_hour = match least_cost(&unit_prices(plain), [1000.0, 1000.0 * BYTES_PER_MILLICORE]) {
+            Price(0) => Price::estimate(&Resources::default().with(keys::CPU, 1000).with(keys::MEMORY, 4 << 30)),
+            price => price,
+        };
         let rooms = offerings.iter().map(|own| [own.room[0] as f64, own.room[1] as f64]).collect();
         let (settings, known) = (&input.settings.scale_down, &input.history.outlook.prospects);
         let prospect = |own: &PlannedOffering| known.get(&own.offering.name).copied().unwrap_or_default();
@@ -148,7 +152,7 @@ impl CostModel {
 
     /// Returns what it is worth by the hour that so many fewer pods wait for a new node in an hour.
     pub fn of_waits(&self, per_hour: f64) -> f64 {
-        per_hour * CORE_HOURS_PER_WAIT * self.core_hour
+        per_hour * CORE_HOURS_PER_WAIT * self.core_hour.amount()
     }
 
     /// Returns what a new node costs over the horizon. It is paid for until its last pod has gone, and each of these

@@ -160,6 +160,20 @@ fn an_empty_node_is_held_only_if_the_waits_that_it_avoids_are_worth_its_price() 
 }
 
 #[test]
+fn idle_gpus_are_not_held_for_a_batch_that_comes_every_forty_minutes() {
+    let mut world = cluster([super::gangs::gpu_group("a", 1.2)]);
+    world.add_app(super::gangs::workers("train", 6));
+    for _ in 0..8 {
+        world.scale("train", 6);
+        world.run(minutes(15));
+        assert_eq!(world.ready("train"), 6);
+        world.scale("train", 0);
+        world.run(minutes(25));
+        assert!(world.cluster().nodes.is_empty());
+    }
+}
+
+#[test]
 fn a_move_must_repay_its_evictions() {
     for (cost, is_moved) in [(hours(3), true), (hours(200), false)] {
         let flags = |flags: &mut Settings| (flags.groups.consolidation, flags.scale_down.eviction_cost) = (true, cost);

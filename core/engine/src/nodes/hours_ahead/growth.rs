@@ -119,12 +119,15 @@ impl Growth {
         let periods = self.rises.iter().chunks(STEPS_PER_PERIOD);
         let steepest = periods.into_iter().filter_map(Iterator::max).sorted().nth_back(BURSTS_IGNORED);
         let count = steepest.map_or(0, |rise| rise.saturating_mul(RISES_HELD) as usize).min(MOST_SPARE_PODS);
+        // However many pods come at once, they use a piece of room only once.
+        let steps_with_a_rise = self.rises.iter().filter(|rise| **rise > 0).count() as f64;
+        let most_uses = steps_with_a_rise * 3600.0 / (STEP.as_secs_f64() * STEPS as f64);
         let mut given = vec![0.0; rates.len()];
         let next = || {
             let uses = |at: usize| rates[at].1 / (1.0 + 2.0 * given[at]);
             let (at, uses) = (0..rates.len()).map(|at| (at, uses(at))).max_by(|a, b| a.1.total_cmp(&b.1))?;
             given[at] += 1.0;
-            Some((rates[at].0.clone(), uses))
+            Some((rates[at].0.clone(), uses.min(most_uses)))
         };
         std::iter::from_fn(next).take(count).collect()
     }
