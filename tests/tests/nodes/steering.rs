@@ -27,14 +27,18 @@ async fn pods_land_as_planned_and_a_crash_leaves_no_node_closed() {
     wait_until("the pods exist", async || plane.pods().await.len() == 20).await;
     let flags = ["--leader-elect=false", "--scale-down-enabled=false"];
     let mut plimsoll = run(&plane, &flags);
-    let pods = running(&plane, 20).await;
+    running(&plane, 20).await;
+    // Nodes do not open at one instant, and the scheduler erases the nomination of a pod that it tries in between. On a
+    // busy machine that can hit half of one wave, so two are judged together.
+    add_wave(&plane, 2).await;
+    let pods = running(&plane, 40).await;
     let landed = pods.iter().filter(|pod| pod["metadata"]["annotations"][MARK] == node_of(pod)).count();
-    // Nodes open with up to two nominations lost, and each such pod can take the room of others.
-    assert!(landed >= 12 && plane.nodes().await.len() <= 10, "{landed} pods are on their own nodes");
+    println!("{landed} of 40 pods are on their own nodes");
+    assert!(landed >= 24 && plane.nodes().await.len() <= 20, "{landed} pods are on their own nodes");
     assert!(!plimsoll.logs().contains("AutoscalerWarning"), "{}", plimsoll.logs());
 
     // The first crash comes while nodes boot, and the second once their pods are being nominated.
-    for (wave, is_booting) in [(2, true), (3, false)] {
+    for (wave, is_booting) in [(3, true), (4, false)] {
         let nominated = async || {
             let pods = plane.pods().await;
             pods.iter().filter(|pod| pod["metadata"]["annotations"][MARK].is_string()).count()
