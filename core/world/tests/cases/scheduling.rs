@@ -97,6 +97,21 @@ fn a_new_node_is_cordoned_until_its_daemons_are_on_it() {
 }
 
 #[test]
+fn a_cordon_outlasts_the_moment_in_which_a_daemon_set_wants_a_pod_and_has_none() {
+    let mut world = daemon_race(true);
+    let is_cordoned = |world: &World| world.node("b-1").is_some_and(|node| node.cordoned);
+    world.within(seconds(69), is_cordoned);
+    let set = world.cluster().workloads_of(Kind::DaemonSet).next().unwrap().clone();
+    for makes_no_pods in [true, false] {
+        world.put(plimsoll_model::Object::Workload(plimsoll_model::Workload { makes_no_pods, ..set.clone() }));
+        // A changed NodeGroup has a plan made at once.
+        world.annotate("a", "priority", u8::from(makes_no_pods));
+        world.throughout(seconds(2), is_cordoned);
+    }
+    world.within(minutes(1), |world| world.ready("web") == 2 && world.ready("logs") == 2);
+}
+
+#[test]
 fn a_cordon_for_daemons_ends_though_the_node_never_starts_or_the_process_does_again() {
     let mut world = cluster([Group::new("a").supply(Supply::NeverReady)]);
     world.add_app(App::new("logs").kind(Kind::DaemonSet));

@@ -5,6 +5,7 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_inventory::NodeStatus;
@@ -23,10 +24,20 @@ pub const LONGEST_CORDON: Duration = Duration::from_mins(3);
 
 #[derive(Default)]
 pub struct DaemonCordons {
-    /// When each cordon ends at the latest. One that has ended is `None` while its node boots, and so is not set again.
-    ends: BTreeMap<Name, Option<Moment>>,
+    /// One that has ended is `None` while its node boots, and so is not set again.
+    cordons: BTreeMap<Name, Option<Cordon>>,
 }
 
+struct Cordon {
+    /// It ends then at the latest.
+    end: Moment,
+    /// The DaemonSets' pods as they were when it began. Just as a DaemonSet makes its first pod, its status reads like
+    /// that of one whose pods are refused, and that must not end every cordon.
+    pods: Arc<[Pod]>,
+}
+
+/// The steps of a start, in their order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Daemons {
     Barred,
     Due,
@@ -35,32 +46,37 @@ enum Daemons {
 
 impl DaemonCordons {
     pub fn follow(&mut self, context: StepContext, out: &mut Outbox) {
-        let (now, mut before) = (context.now.at, std::mem::take(&mut self.ends));
+        let (now, mut before) = (context.now.at, std::mem::take(&mut self.cordons));
         if !context.settings.scale_up.cordon_new_nodes || context.inventory.pause == Pause::All {
             return;
         }
-        let pods = LazyCell::new(|| daemon_pods(context.cluster));
+        let pods = LazyCell::new(|| Arc::<[Pod]>::from(daemon_pods(context.cluster)));
         for (name, status) in &context.inventory.nodes {
             let (is_booting, known) = (status.state == NodeState::Booting, before.remove(name));
             let Some(node) = (is_booting || known.is_some()).then(|| context.cluster.nodes.get(name)).flatten() else {
                 continue;
             };
-            let end = match (known, daemons_of(node, status, &pods, context)) {
-                (None, Daemons::Barred) => Some(now + LONGEST_CORDON),
-                (None, _) => continue,
-                (Some(end), Daemons::Barred) => end,
-                (Some(end), Daemons::Due) => end.map(|end| end.min(now + PATIENCE)),
-                (Some(_), Daemons::Placed) => None,
+            let judge = |pods: &[Pod]| daemons_of(node, status, pods, context);
+            let cordon = match known {
+                None if judge(&pods) == Daemons::Barred => {
+                    Some(Cordon { end: now + LONGEST_CORDON, pods: Arc::clone(&pods) })
+                }
+                None => continue,
+                Some(cordon) => cordon.and_then(|cordon| match judge(&cordon.pods).min(judge(&pods)) {
+                    Daemons::Barred => Some(cordon),
+                    Daemons::Due => Some(Cordon { end: cordon.end.min(now + PATIENCE), ..cordon }),
+                    Daemons::Placed => None,
+                }),
             };
-            let end = end.filter(|end| !out.has_come_or_plan(*end, now));
-            if end.is_some() || is_booting {
-                self.ends.insert(name.clone(), end);
+            let cordon = cordon.filter(|cordon| !out.has_come_or_plan(cordon.end, now));
+            if cordon.is_some() || is_booting {
+                self.cordons.insert(name.clone(), cordon);
             }
         }
     }
 
     pub fn holds(&self, node: &Name) -> bool {
-        self.ends.get(node).is_some_and(Option::is_some)
+        self.cordons.get(node).is_some_and(Option::is_some)
     }
 }
 
