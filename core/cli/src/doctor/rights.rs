@@ -161,7 +161,13 @@ async fn pod_scalers(api: &Api) -> Option<Purpose> {
     let any_has = |field: &str| all.iter().any(|own| own["spec"].get(field).is_some());
     let mut rights = vec![right("patch", "podscalers.plimsoll.dev/status")];
     rights.extend(any_has("maxReplicas").then(|| right("get,update", "deployments.apps/scale")));
-    let resizes = |vertical: &Value| vertical["updatePolicy"]["updateMode"] != "Off";
+    // A start-up boost is taken back in place in every mode.
+    let boosts = |own: &Value| own.get("startupBoost").is_some();
+    let resizes = |vertical: &Value| {
+        !matches!(vertical["updatePolicy"]["updateMode"].as_str(), Some("Off" | "Initial"))
+            || boosts(vertical)
+            || vertical["resourcePolicy"]["containerPolicies"].as_array().is_some_and(|all| all.iter().any(boosts))
+    };
     rights.extend(
         all.iter().filter_map(|own| own["spec"].get("vertical")).any(resizes).then(|| right("patch", "pods/resize")),
     );
