@@ -115,7 +115,8 @@ pub(super) fn in_workload(own: &Metadata<'_>, template: &Metadata<'_>) -> Option
 pub(super) fn attempted_pause(metadata: &Metadata<'_>) -> Option<String> {
     let annotations = metadata.annotations.iter().map(|(key, value)| ("annotation", key, value));
     let mut all = annotations.chain(metadata.labels.iter().map(|(key, value)| ("label", key, value)));
-    let pauses = |value: &str| ["all", "scale-down", "true"].iter().any(|word| value.trim().eq_ignore_ascii_case(word));
+    let words = ["all", "scale-down", "scaledown", "scale_down", "true", "yes", "on", "1"];
+    let pauses = |value: &str| words.iter().any(|word| value.trim().eq_ignore_ascii_case(word));
     let (what, key, _) = all.find(|(_, key, value)| pauses(value) && CONTROLS.meant_by(key).is_some())?;
     Some(format!("the {what} {key}"))
 }

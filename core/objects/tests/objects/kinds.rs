@@ -88,7 +88,7 @@ fn a_near_miss_of_the_pause_switch_pauses_scale_down_and_names_the_right_key() {
     assert_eq!(judge("annotations", both), (Pause::All, false));
     let usual = json!({"cluster-autoscaler.kubernetes.io/last-updated": "now"});
     assert_eq!(judge("annotations", usual), (Pause::Running, false));
-    let beside_off = json!({"plimsoll.dev/pause": "all", "plimsoll.dev/paused": "false"});
+    let beside_off = json!({"plimsoll.dev/pause": "yes", "plimsoll.dev/paused": "false"});
     assert_eq!(judge("annotations", beside_off), (Pause::ScaleDown, true));
     for note in [json!({"plimsoll.dev/paused-by": "alice"}), json!({"plimsoll.dev/pause": "false"})] {
         assert_eq!(judge("annotations", note), (Pause::Running, false));
