@@ -30,6 +30,65 @@ async fn pod_level_resources_earlier_runs_peaks_and_evictions_for_memory() {
     tokio::join!(pod_level(&plane, &url), earlier_runs(&plane), peaks_and_an_eviction(&plane));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn shrinking_waits_for_a_drain_or_a_rollout_and_old_peaks_leave_the_memory_window() {
+    let plane = ControlPlane::start().await;
+    install(&plane).await;
+    plane.apply(&group("small", "8Gi", "0.1")).await;
+    let used = ["drained-5d4f8c7b9d-x2x7k", "rolled-5d4f8c7b9d-x2x7k", "cache-5d4f8c7b9d-x2x7k"];
+    backfill(plane.dir(), samples(&used.map(|pod| (pod, 48, 100, 1000))));
+    let (_prometheus, url) = start_prometheus(plane.dir(), &[]).await;
+    // A pod on a node that has become unneeded would wait for that drain too.
+    let _plimsoll = run_with_webhook(&plane, &[&url, "--scale-down-enabled=false"]);
+    for (app, replicas) in [("drained", 2), ("rolled", 2), ("cache", 1)] {
+        plane.create(DEPLOYMENTS, &deployment(app, replicas, json!({"requests": {"cpu": "400m"}}))).await;
+        set_load(&plane, app, "cpu=100m,memory=300Mi").await;
+        wait_for_pods(&plane, app, replicas as usize, |_| true).await;
+    }
+    tokio::join!(moves_that_are_waited_for(&plane), memory_window(&plane));
+}
+
+async fn moves_that_are_waited_for(plane: &ControlPlane) {
+    let (drained, rolled) =
+        (wait_for_pods(plane, "drained", 2, |_| true).await, wait_for_pods(plane, "rolled", 2, |_| true).await);
+    // The first new pod never counts as available, so the rollout stands still.
+    let stalled = json!({"minReadySeconds": 500, "template": {"metadata": {"annotations": {"revision": "2"}}}});
+    plane.patch(&format!("{DEPLOYMENTS}/rolled"), &json!({"spec": stalled})).await;
+    wait_for_pods(plane, "rolled", 3, |_| true).await;
+    let cordon = async |is_cordoned: bool| {
+        for pod in &drained {
+            let path = format!("/api/v1/nodes/{}", node_of(pod));
+            plane.patch(&path, &json!({"spec": {"unschedulable": is_cordoned}})).await;
+        }
+    };
+    cordon(true).await;
+    let policy = json!({"containerPolicies": [{"containerName": "*", "controlledResources": ["cpu"]}]});
+    for app in ["drained", "rolled"] {
+        size(plane, reference(app), json!({"updatePolicy": {"updateMode": "Recreate"}, "resourcePolicy": policy}))
+            .await;
+    }
+    // That is five rounds of sizing, and time to buy a node.
+    tokio::time::sleep(std::time::Duration::from_secs(10)).await;
+    assert_eq!(names(&wait_for_pods(plane, "drained", 2, |_| true).await), names(&drained));
+
+    cordon(false).await;
+    let is_sized = |pod: &Value| milli(&pod["spec"]["containers"][0]["resources"]["requests"]["cpu"]) < Some(200);
+    wait_for_pods(plane, "drained", 2, is_sized).await;
+    assert!(names(&wait_for_pods(plane, "rolled", 3, |_| true).await).is_superset(&names(&rolled)));
+    plane.patch(&format!("{DEPLOYMENTS}/rolled"), &json!({"spec": {"minReadySeconds": 0}})).await;
+    wait_for_pods(plane, "rolled", 2, is_sized).await;
+}
+
+/// Under the default window of eight days, the 1000Mi of the history would keep the target at 1080Mi.
+async fn memory_window(plane: &ControlPlane) {
+    let policy =
+        json!({"containerName": "*", "memoryAggregationIntervalSeconds": 30, "memoryAggregationIntervalCount": 1});
+    let vertical = json!({"followPeaks": true, "updatePolicy": {"updateMode": "Off"}, "resourcePolicy": {"containerPolicies": [policy]}});
+    size(plane, reference("cache"), vertical).await;
+    let has_fallen = async || milli(&target_of(plane, "cache").await["memory"]).unwrap() / MI == 324;
+    wait_until("the target is the present usage and the margin", has_fallen).await;
+}
+
 /// Returns the first container's target, once there is one.
 async fn size(plane: &ControlPlane, target: Value, vertical: Value) -> Value {
     let (name, spec) = (target["name"].as_str().unwrap(), json!({"scaleTargetRef": target, "vertical": vertical}));
